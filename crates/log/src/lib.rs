@@ -1,0 +1,25 @@
+//! DeepSeek Harness session logs of formats 0, 2, 3 and 4, as one typed event stream.
+//!
+//! This is the only crate that knows how the formats differ, for reading and for writing.
+
+mod damage;
+mod discover;
+mod event;
+mod header;
+mod integrity;
+mod message;
+mod parse;
+mod reader;
+mod surface;
+mod surrogates;
+mod write;
+
+pub use damage::{Cause, Damage};
+pub use discover::discover;
+pub use event::{Body, Event, Goal, NestedCall, Request, Seq, StepId, Todo, Usage};
+pub use header::{Format, Header, Seed};
+pub use message::{Block, Message, Placement, Reply, Role, Source, ToolCall};
+pub use reader::{Log, Reader};
+pub use surface::{Replaced, Surface};
+pub use surrogates::repair_surrogates;
+pub use write::{Append, Edit};

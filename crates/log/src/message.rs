@@ -1,0 +1,151 @@
+//! The messages that make up a request.
+
+use std::borrow::Cow;
+use std::ops::RangeInclusive;
+
+use crate::{Seq, StepId, Usage};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Message {
+    pub role: Role,
+    pub blocks: Vec<Block>,
+    pub placement: Placement,
+    /// The host writes a message without an id, then never loads the log again.
+    pub has_id: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Role {
+    System,
+    Developer,
+    User(Source),
+    Assistant(Reply),
+    Result { at: StepId, call_id: String, is_error: bool },
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Reply {
+    pub at: StepId,
+    pub usage: Option<Usage>,
+    /// The provider signed the reasoning, and may check it against the text before it.
+    pub signed: bool,
+}
+
+/// Who wrote a user-role message.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// The human or, for a child's first own message, its parent.
+    User,
+    /// The human's late answer to a timed question.
+    Answer,
+    /// Another agent: a child's report, or a parent's follow-up.
+    Agent {
+        sender: String,
+    },
+    /// The host's notice that a child has finished, with its closing message.
+    ChildSettled {
+        child: String,
+    },
+    GoalRound,
+    /// A skill that the human invoked.
+    Skill,
+    RuntimeContext,
+    Clock,
+    JobNotice,
+    RepeatReminder,
+    /// The summary left by the host's compaction.
+    Checkpoint,
+    Stow,
+    /// Anything else, by the host's or the plugin's name for it. Never the human.
+    Other(String),
+}
+
+impl Source {
+    /// The author's name as format 4 spells it.
+    pub fn name(&self) -> &str {
+        match self {
+            Self::User => "user",
+            Self::Answer => "user-question-reply",
+            Self::Agent { .. } => "agent-message",
+            Self::ChildSettled { .. } => "subagent-settled",
+            Self::GoalRound => "goal",
+            Self::Skill => "skill-invocation",
+            Self::RuntimeContext => "runtime-context",
+            Self::Clock => "time-context",
+            Self::JobNotice => "tool-jobs",
+            Self::RepeatReminder => "repeat-tool-reminder",
+            Self::Checkpoint => "compact-checkpoint",
+            Self::Stow => "plugin:stow",
+            Self::Other(name) => name,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Block {
+    Text(String),
+    Reasoning(String),
+    Call(ToolCall),
+    /// An image, a file or anything else without text, by its block type.
+    Opaque(String),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ToolCall {
+    pub id: String,
+    pub name: String,
+    /// As the model wrote them, so not always valid JSON.
+    pub arguments: String,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Placement {
+    Append,
+    /// Takes the place of the nodes from `start` to `end`, by position on the surface.
+    Replace {
+        start: Seq,
+        end: Seq,
+        cites: Vec<RangeInclusive<Seq>>,
+    },
+}
+
+impl Message {
+    pub fn reply(&self) -> Option<&Reply> {
+        match &self.role {
+            Role::Assistant(reply) => Some(reply),
+            _ => None,
+        }
+    }
+
+    pub fn source(&self) -> Option<&Source> {
+        match &self.role {
+            Role::User(source) => Some(source),
+            _ => None,
+        }
+    }
+
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        self.blocks.iter().filter_map(|block| match block {
+            Block::Text(text) => Some(text.as_str()),
+            _ => None,
+        })
+    }
+
+    /// The text blocks, a newline between each two.
+    pub fn text(&self) -> Cow<'_, str> {
+        let mut texts = self.texts();
+        let first = Cow::Borrowed(texts.next().unwrap_or_default());
+        texts.fold(first, |joined, text| joined + "\n" + text)
+    }
+
+    pub fn calls(&self) -> impl Iterator<Item = &ToolCall> {
+        self.blocks.iter().filter_map(|block| match block {
+            Block::Call(call) => Some(call),
+            _ => None,
+        })
+    }
+
+    pub fn has_opaque(&self) -> bool {
+        self.blocks.iter().any(|block| matches!(block, Block::Opaque(_)))
+    }
+}
