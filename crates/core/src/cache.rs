@@ -1,0 +1,54 @@
+//! What the provider's prefix cache probably holds, and how reliable it has been.
+
+use stow_log::Usage;
+
+/// DeepSeek keeps a prefix for "hours to days". Guessing cold too early would bill a warm one again.
+const COLD_AFTER_MS: i64 = 24 * 60 * 60 * 1000;
+/// Trust in the cache before any evidence, in requests, so that one miss does not start a run of seals.
+const PRIOR_REQUESTS: f64 = 10.0;
+/// Providers cache in blocks, so a hit may fall this far short of the last prompt.
+const BLOCK_SLACK_TOKENS: u64 = 256;
+
+#[derive(Debug, Default)]
+pub(crate) struct Cache {
+    /// How many leading surface nodes are as the provider last saw them.
+    intact_nodes: usize,
+    last_reply_ms: Option<i64>,
+    /// The last prompt's size, as long as the next request only extends it.
+    extends: Option<u64>,
+    extending_requests: f64,
+    missed_share: f64,
+}
+
+impl Cache {
+    /// `surface_len` includes the reply, which is cached with its request.
+    pub fn replied(&mut self, surface_len: usize, usage: Option<Usage>, now_ms: i64) {
+        let due = self.extends.map(|tokens| tokens.saturating_sub(BLOCK_SLACK_TOKENS));
+        if let (Some(due @ 1..), Some(usage), false) = (due, usage, self.is_cold(now_ms)) {
+            self.extending_requests += 1.0;
+            self.missed_share += due.saturating_sub(usage.hit) as f64 / due as f64;
+        }
+        self.intact_nodes = surface_len;
+        self.last_reply_ms = Some(now_ms);
+        self.extends = usage.map(Usage::input);
+    }
+
+    pub fn broken_at(&mut self, position: usize) {
+        if position < self.intact_nodes {
+            self.intact_nodes = position;
+            self.extends = None;
+        }
+    }
+
+    pub fn intact_nodes(&self, now_ms: i64) -> usize {
+        if self.is_cold(now_ms) { 0 } else { self.intact_nodes }
+    }
+
+    pub fn hit_rate(&self) -> f64 {
+        1.0 - self.missed_share / (self.extending_requests + PRIOR_REQUESTS)
+    }
+
+    fn is_cold(&self, now_ms: i64) -> bool {
+        self.last_reply_ms.is_some_and(|last| now_ms.saturating_sub(last) > COLD_AFTER_MS)
+    }
+}

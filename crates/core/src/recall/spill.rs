@@ -1,0 +1,57 @@
+//! Output that the host cut from a result before logging it, and keeps in a temporary file.
+
+use std::borrow::Cow;
+
+use super::Recall;
+use crate::text::clip;
+use crate::transcript::Call;
+
+const PATH_LEAD: &str = " Full formatted result stored at: ";
+const PATH_END: &str = ". Use read with offset/limit";
+const COMPARED_BYTES: usize = 256;
+
+pub trait SpillStore {
+    /// `path` comes from tool output, so anyone may have written it. `inherited` results were
+    /// spilled by an ancestor of this fork. The error says why the file is not served.
+    fn load(&self, path: &str, inherited: bool) -> Result<String, &'static str>;
+}
+
+pub(crate) struct Recalled<'a> {
+    pub text: Cow<'a, str>,
+    pub fidelity: Fidelity,
+}
+
+pub(crate) enum Fidelity {
+    Logged,
+    Unspilled,
+    /// The logged start and end, and why there is no more.
+    Preview(&'static str),
+}
+
+impl Recall<'_> {
+    pub(super) fn result_of<'c>(&self, call: &Call<'c>) -> Recalled<'c> {
+        let logged = call.text();
+        let Some((preview, path)) = spill_notice(&logged) else {
+            return Recalled { text: logged, fidelity: Fidelity::Logged };
+        };
+        let transcript = self.transcript;
+        let inherited =
+            !transcript.header.seed.is_own(transcript.nodes[transcript.steps[call.id.step].reply].seq);
+        // The first line is enough to tell files apart, and comes before any image or gap in the preview.
+        let start = clip(preview.lines().next().unwrap_or_default(), COMPARED_BYTES);
+        let loaded = self.spills.load(path, inherited).and_then(|full| {
+            if clip(&full, 4_096).contains(start) { Ok(full) } else { Err("its file holds something else") }
+        });
+        match loaded {
+            Ok(full) => Recalled { text: full.into(), fidelity: Fidelity::Unspilled },
+            Err(reason) => Recalled { text: logged, fidelity: Fidelity::Preview(reason) },
+        }
+    }
+}
+
+/// The text before the notice, and the path in it. The notice is the last line; paths may hold full stops.
+fn spill_notice(logged: &str) -> Option<(&str, &str)> {
+    let (preview, notice) = logged.rsplit_once('\n').unwrap_or(("", logged));
+    let (_, rest) = notice.strip_prefix("(Omitted ")?.strip_suffix(')')?.split_once(PATH_LEAD)?;
+    Some((preview, rest.rsplit_once(PATH_END)?.0))
+}

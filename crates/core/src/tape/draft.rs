@@ -1,0 +1,243 @@
+//! One candidate seal: which units it covers, and the entries that take their place.
+
+use std::ops::Range;
+
+use stow_log::{Block, Edit, Source};
+
+use super::layout::{Kind, Layout, Unit};
+use super::note::Note;
+use super::view::View;
+use super::work::{Detail, Work};
+use crate::authority::{self, Quote};
+use crate::transcript::{BLOCK_FRAMING, Item, NodeIx, StepIx, Transcript};
+use crate::{Reach, Tokens, text};
+
+/// A closing reply this small, reasoning included, costs no more in place than quoted.
+const SHORT_REPLY: Tokens = Tokens(170.0);
+/// How much of the tape, newest first, is told in full, and how much more in brief.
+const DETAIL_BYTES: Budget = Budget { full: 14_000, brief: 7_000 };
+const SQUEEZED_DETAIL_BYTES: Budget = Budget { full: 2_000, brief: 2_000 };
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Scope {
+    /// The work since the last seal.
+    Fresh,
+    /// The old entries too.
+    Merge,
+    /// The dialogue too, quoted. Authority gives way item by item until `excess` is saved.
+    Squeeze { excess: Tokens },
+}
+
+#[derive(Debug)]
+pub(super) struct Draft {
+    pub edits: Vec<Edit>,
+    /// The first surface position that changes.
+    pub start: usize,
+    pub removed: Tokens,
+}
+
+/// Neighbouring units that one entry replaces.
+struct Run<'a> {
+    units: Range<usize>,
+    items: Vec<Item>,
+    parts: Vec<(u32, Part<'a>)>,
+}
+
+enum Part<'a> {
+    Work(Vec<StepIx>),
+    Quote(Quote<'a>),
+    Notice(NodeIx),
+}
+
+#[derive(Clone, Copy)]
+struct Budget {
+    full: usize,
+    brief: usize,
+}
+
+impl Draft {
+    /// `None` if there is nothing to cover.
+    pub fn of(transcript: &Transcript, layout: &Layout, scope: Scope, reach: Reach) -> Option<Self> {
+        let mut runs: Vec<_> = covered(transcript, layout, scope)
+            .into_iter()
+            .map(|units| Run::new(transcript, layout, units))
+            .collect();
+        let mut state = authority::of_state(transcript);
+        let mut budget = DETAIL_BYTES;
+        if let Scope::Squeeze { excess } = scope {
+            budget = SQUEEZED_DETAIL_BYTES;
+            give_way(runs.iter_mut().flat_map(Run::quotes).chain(&mut state).collect(), excess);
+        }
+
+        let mut view = View::beside(transcript, layout, runs.iter().map(|run| run.units.clone()));
+        // The note's entry is short-lived, so it comes last and no other entry leans on what it shows.
+        let (last, lasting) = runs.split_last()?;
+        let mut texts: Vec<_> = (lasting.iter().rev())
+            .map(|run| run.render(transcript, &mut view, &mut budget, reach))
+            .map(|entry| entry.finish(None))
+            .collect();
+        texts.reverse();
+        let entry = last.render(transcript, &mut view, &mut DETAIL_BYTES.clone(), reach);
+        let note = Note::of(transcript, layout, state, &mut view, matches!(scope, Scope::Squeeze { .. }));
+        texts.push(entry.finish(Some(&note)));
+
+        let mut draft = Self { edits: Vec::new(), start: usize::MAX, removed: Tokens(0.0) };
+        for (run, text) in runs.iter().zip(texts) {
+            draft.add(transcript, &layout.units[run.units.clone()], text);
+        }
+        (!draft.edits.is_empty()).then_some(draft)
+    }
+
+    fn add(&mut self, transcript: &Transcript, units: &[Unit], text: String) {
+        let (Some(first), Some(last)) = (units.first(), units.last()) else { return };
+        let hidden = &transcript.surface.nodes()[first.span.start..last.span.end];
+        if matches!(hidden, [(_, node)] if transcript.nodes[*node].message.text() == text) {
+            return;
+        }
+        self.start = self.start.min(first.span.start);
+        self.removed += units.iter().map(|unit| unit.tokens).sum::<Tokens>()
+            - Tokens::of_bytes(text.len())
+            - BLOCK_FRAMING;
+        self.edits.push(Edit::Seal { hides: hidden.iter().map(|(seq, _)| *seq).collect(), text });
+    }
+}
+
+/// The runs of units to replace. The last is a single unit, so that the next seal bills little again.
+fn covered(transcript: &Transcript, layout: &Layout, scope: Scope) -> Vec<Range<usize>> {
+    let start = if scope == Scope::Fresh { layout.frontier } else { layout.floor };
+    let is_squeeze = matches!(scope, Scope::Squeeze { .. });
+    let covers = |unit: &Unit| match unit.kind {
+        Kind::Fixed => false,
+        _ if unit.brittle => true,
+        Kind::Work(_) | Kind::Stale(_) | Kind::Entry(_) | Kind::Note(_) => true,
+        Kind::Reply(step) => is_squeeze || !reply_stays(transcript, step, unit.tokens, scope),
+        Kind::Chat(_) | Kind::Voice(_) => is_squeeze,
+    };
+    let mut runs: Vec<Range<usize>> = Vec::new();
+    for at in (start..layout.units.len()).filter(|at| covers(&layout.units[*at])) {
+        match runs.last_mut() {
+            Some(run) if run.end == at => run.end += 1,
+            _ => runs.push(at..at + 1),
+        }
+    }
+    // An entry in place of a lone notice would be no shorter.
+    runs.retain(|run| {
+        let units = &layout.units[run.clone()];
+        units.iter().any(|unit| !matches!(unit.kind, Kind::Stale(_)) || unit.tokens > SHORT_REPLY)
+    });
+    if let Some(run) = runs.last_mut().filter(|run| run.len() > 1) {
+        run.end -= 1;
+        let last = run.end;
+        runs.push(last..last + 1);
+    }
+    runs
+}
+
+fn reply_stays(transcript: &Transcript, step: StepIx, tokens: Tokens, scope: Scope) -> bool {
+    let is_short = tokens <= SHORT_REPLY;
+    if authority::is_recent_reply(transcript, step) {
+        is_short || !transcript.reply_of(step).blocks.iter().any(|block| matches!(block, Block::Reasoning(_)))
+    } else {
+        is_short && scope == Scope::Fresh
+    }
+}
+
+/// Reduces quotes, by rank and then oldest first, until `excess` is saved.
+fn give_way(mut quotes: Vec<&mut Quote<'_>>, excess: Tokens) {
+    quotes.sort_by_key(|quote| quote.kind.rank());
+    let mut due = excess.bytes();
+    for quote in quotes {
+        let saved = text::saved_by_reducing(quote);
+        if due > 0 && saved > 0 {
+            quote.reduced = true;
+            due = due.saturating_sub(saved);
+        }
+    }
+}
+
+impl<'a> Run<'a> {
+    fn new(transcript: &'a Transcript, layout: &Layout, units: Range<usize>) -> Self {
+        let items: Vec<_> =
+            layout.units[units.clone()].iter().flat_map(|unit| unit.items(transcript)).collect();
+        let mut parts = Vec::new();
+        // Where the open stretch of work is in `parts`. A message from someone, or a reply, ends it.
+        let mut stretch: Option<usize> = None;
+        for item in &items {
+            match *item {
+                Item::Step(step) => {
+                    let turn = transcript.steps[step].id.turn;
+                    match stretch.and_then(|at| parts.get_mut(at)) {
+                        Some((open_turn, Part::Work(steps))) if *open_turn == turn => steps.push(step),
+                        _ => {
+                            stretch = Some(parts.len());
+                            parts.push((turn, Part::Work(vec![step])));
+                        }
+                    }
+                    let reply = authority::reply(transcript, step);
+                    stretch = stretch.filter(|_| reply.is_none());
+                    let of_calls =
+                        transcript.calls(step).flat_map(|call| authority::of_call(transcript, &call));
+                    parts.extend(of_calls.chain(reply).map(|quote| (turn, Part::Quote(quote))));
+                }
+                Item::Message(node) => {
+                    let turn = transcript.nodes[node].turn;
+                    if let Some(quote) = authority::of_message(transcript, node) {
+                        stretch = None;
+                        parts.push((turn, Part::Quote(quote)));
+                    } else if transcript.nodes[node].message.source() == Some(&Source::JobNotice) {
+                        parts.push((turn, Part::Notice(node)));
+                    }
+                }
+            }
+        }
+        Self { units, items, parts }
+    }
+
+    fn quotes(&mut self) -> impl Iterator<Item = &mut Quote<'a>> {
+        self.parts.iter_mut().filter_map(|(_, part)| match part {
+            Part::Quote(quote) => Some(quote),
+            _ => None,
+        })
+    }
+
+    /// Spends `budget` on the newest parts first. Authority is outside the budget.
+    fn render(
+        &self,
+        transcript: &Transcript,
+        view: &mut View,
+        budget: &mut Budget,
+        reach: Reach,
+    ) -> text::Entry {
+        let mut entry = text::Entry::covering(transcript, &self.items, reach);
+        for (turn, part) in self.parts.iter().rev() {
+            let detail = budget.detail();
+            let text = match part {
+                Part::Work(steps) => text::work(&Work::of(transcript, steps, detail, view), reach),
+                Part::Quote(quote) => text::quote(quote, detail, reach),
+                Part::Notice(node) => text::notice(&transcript.nodes[*node].message.text(), detail),
+            };
+            let is_reply = matches!(part, Part::Quote(quote) if quote.kind == authority::Kind::Reply);
+            if !matches!(part, Part::Quote(quote) if !(is_reply && quote.reduced)) {
+                budget.spend(text.len());
+            }
+            view.add(&text);
+            entry.prepend(*turn, text, is_reply);
+        }
+        entry
+    }
+}
+
+impl Budget {
+    fn detail(self) -> Detail {
+        match self {
+            Self { full: 1.., .. } => Detail::Full,
+            Self { brief: 1.., .. } => Detail::Brief,
+            _ => Detail::Bare,
+        }
+    }
+
+    fn spend(&mut self, bytes: usize) {
+        let left = if self.full > 0 { &mut self.full } else { &mut self.brief };
+        *left = left.saturating_sub(bytes);
+    }
+}

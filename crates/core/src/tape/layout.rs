@@ -1,0 +1,184 @@
+//! The surface, cut into the units that a seal may cover or must leave.
+
+use std::ops::Range;
+
+use stow_log::{Placement, Role, Source, StepId};
+
+use crate::transcript::{Item, Node, NodeIx, StepIx, Transcript};
+use crate::{Tokens, authority, text};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Kind {
+    /// Never covered: prompts of the host and of other plugins, live snapshots, and all the model has yet to see.
+    Fixed,
+    /// A reply that made calls, with all their results.
+    Work(StepIx),
+    /// The reply that closed a turn of work.
+    Reply(StepIx),
+    /// The reply of a turn without tool calls.
+    Chat(StepIx),
+    /// A superseded snapshot or a notice that has been acted on.
+    Stale(NodeIx),
+    /// Authority in a message of its own. It stays in place unless the window is short.
+    Voice(NodeIx),
+    Entry(NodeIx),
+    /// The latest entry, which also carries the working note and is written afresh by the next seal.
+    Note(NodeIx),
+}
+
+#[derive(Debug)]
+pub(super) struct Unit {
+    pub kind: Kind,
+    /// Positions on the surface.
+    pub span: Range<usize>,
+    pub tokens: Tokens,
+    /// How many requests have carried it.
+    pub age: usize,
+    /// It holds signed reasoning that this route may refuse after a changed prefix.
+    pub brittle: bool,
+}
+
+pub(super) struct Layout {
+    pub units: Vec<Unit>,
+    /// The first unit that an edit may touch without leaving a brittle one behind it.
+    pub floor: usize,
+    /// Where an ordinary seal starts: at the working note, or else at the first work after the last entry.
+    pub frontier: usize,
+    /// Steps kept raw because a call lacks its result.
+    pub unpaired: Vec<StepId>,
+}
+
+impl Layout {
+    pub fn of(transcript: &Transcript) -> Self {
+        let surface = transcript.surface.nodes();
+        let live = Live::of(transcript);
+        let checks_signatures = !transcript.on_deepseek();
+        let (mut units, mut unpaired) = (Vec::new(), Vec::new());
+        let mut start = 0;
+        while let Some((_, ix)) = surface.get(start) {
+            let node = &transcript.nodes[*ix];
+            let mut end = start + 1;
+            let kind = match (&node.message.role, node.step) {
+                (Role::Assistant(_), Some(step)) => {
+                    let nodes = surface[start..].iter().map(|(_, ix)| &transcript.nodes[*ix]);
+                    end = start + nodes.take_while(|node| node.step == Some(step)).count();
+                    if is_paired(transcript, step, end - start - 1) {
+                        step_kind(transcript, step)
+                    } else {
+                        unpaired.push(transcript.steps[step].id);
+                        Kind::Fixed
+                    }
+                }
+                (Role::User(source), _) => live.message_kind(transcript, *ix, source),
+                _ => Kind::Fixed,
+            };
+            units.push(Unit {
+                kind,
+                span: start..end,
+                tokens: surface[start..end].iter().map(|(_, ix)| transcript.nodes[*ix].tokens).sum(),
+                age: transcript.steps.len().saturating_sub(node.born + 1),
+                brittle: checks_signatures && node.message.reply().is_some_and(|reply| reply.signed),
+            });
+            start = end;
+        }
+
+        let after_last = |found: Option<usize>| found.map_or(0, |at| at + 1);
+        let floor = after_last(units.iter().rposition(|unit| unit.brittle && unit.kind == Kind::Fixed));
+        let sealed =
+            after_last(units.iter().rposition(|unit| matches!(unit.kind, Kind::Entry(_)))).max(floor);
+        let fresh =
+            units[sealed..].iter().position(|unit| matches!(unit.kind, Kind::Work(_) | Kind::Note(_)));
+        let frontier = fresh.map_or(units.len(), |offset| sealed + offset);
+        Self { units, floor, frontier, unpaired }
+    }
+
+    /// The steps done since the last seal.
+    pub fn raw(&self) -> impl Iterator<Item = &Unit> {
+        self.units[self.frontier..].iter().filter(|unit| matches!(unit.kind, Kind::Work(_) | Kind::Reply(_)))
+    }
+
+    /// The size of the entries that only a merge would write again.
+    pub fn old_entries(&self) -> Tokens {
+        let old = self.units[self.floor..self.frontier].iter();
+        old.filter(|unit| matches!(unit.kind, Kind::Entry(_) | Kind::Reply(_))).map(|unit| unit.tokens).sum()
+    }
+}
+
+impl Unit {
+    /// The original steps and messages that covering this unit would hide.
+    pub fn items(&self, transcript: &Transcript) -> Vec<Item> {
+        match self.kind {
+            Kind::Fixed => Vec::new(),
+            Kind::Work(step) | Kind::Reply(step) | Kind::Chat(step) => vec![Item::Step(step)],
+            Kind::Stale(node) | Kind::Voice(node) => vec![Item::Message(node)],
+            Kind::Entry(node) | Kind::Note(node) => transcript.nodes[node].covers.clone(),
+        }
+    }
+}
+
+fn is_paired(transcript: &Transcript, step: StepIx, results_in_view: usize) -> bool {
+    results_in_view == transcript.steps[step].calls.len()
+        && transcript.direct_calls(step).all(|call| call.is_finished())
+}
+
+fn step_kind(transcript: &Transcript, step: StepIx) -> Kind {
+    let record = &transcript.steps[step];
+    let results = transcript.direct_calls(step).filter_map(|call| call.result());
+    // The recall tools return text only, so a step with an image has to stay.
+    let has_image = results.chain([record.reply]).any(|node| transcript.nodes[node].message.has_opaque());
+    let is_unseen = step + 1 == transcript.steps.len() && !record.calls.is_empty();
+    if has_image || is_unseen {
+        Kind::Fixed
+    } else if !record.calls.is_empty() {
+        Kind::Work(step)
+    } else if transcript.turns.get(&record.id.turn).is_some_and(|turn| turn.used_tools) {
+        Kind::Reply(step)
+    } else {
+        Kind::Chat(step)
+    }
+}
+
+/// The messages whose place no later one of their kind has taken.
+struct Live {
+    nodes: Vec<NodeIx>,
+}
+
+impl Live {
+    fn of(transcript: &Transcript) -> Self {
+        let from = |source: Source| {
+            let nodes = transcript.surface.nodes().iter().map(|(_, ix)| *ix);
+            nodes.filter(move |ix| transcript.nodes[*ix].message.source() == Some(&source))
+        };
+        let latest = [Source::RuntimeContext, Source::Clock, Source::GoalRound, Source::User];
+        let mut nodes: Vec<_> = latest.into_iter().filter_map(|source| from(source).next_back()).collect();
+        nodes.extend(transcript.delegated_prompt);
+        Self { nodes }
+    }
+
+    fn message_kind(&self, transcript: &Transcript, ix: NodeIx, source: &Source) -> Kind {
+        let node = &transcript.nodes[ix];
+        if node.message.placement != Placement::Append {
+            return entry_kind(node, ix, source);
+        }
+        let is_unseen = node.born == transcript.steps.len();
+        if is_unseen || node.turn == 0 || node.message.has_opaque() || self.nodes.contains(&ix) {
+            return Kind::Fixed;
+        }
+        match source {
+            Source::RuntimeContext if node.turn == transcript.turn() => Kind::Fixed,
+            Source::RuntimeContext | Source::Clock | Source::GoalRound => Kind::Stale(ix),
+            Source::JobNotice | Source::RepeatReminder => Kind::Stale(ix),
+            _ if authority::is_message(source) => Kind::Voice(ix),
+            _ => Kind::Fixed,
+        }
+    }
+}
+
+/// Text of Stow's that this version did not write, or cannot trace to its originals, stays as it is.
+fn entry_kind(node: &Node, ix: NodeIx, source: &Source) -> Kind {
+    match node.message.texts().next().filter(|_| *source == Source::Stow && !node.covers.is_empty()) {
+        Some(text) if text.starts_with(text::ENTRY_MARK) => Kind::Entry(ix),
+        Some(text) if text.starts_with(text::NOTE_MARK) => Kind::Note(ix),
+        _ => Kind::Fixed,
+    }
+}

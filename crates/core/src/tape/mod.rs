@@ -1,0 +1,36 @@
+//! The tape: finished work is sealed into short entries when that pays or the window demands it.
+//!
+//! A seal always runs up to the present. Each entry is rendered from the original events it covers,
+//! never from an earlier entry, so merging loses nothing that the log holds.
+
+mod draft;
+mod files;
+mod layout;
+mod money;
+mod note;
+mod pressure;
+mod view;
+mod work;
+
+pub(crate) use note::Note;
+pub(crate) use view::PathName;
+pub(crate) use work::{Deed, Detail, Work};
+
+use self::draft::Draft;
+use self::layout::Layout;
+use self::money::Market;
+use self::pressure::Pressure;
+use crate::transcript::Transcript;
+use crate::{Plan, Reach, Settings, text};
+
+pub(crate) fn plan(transcript: &Transcript, settings: &Settings, reach: Reach) -> Plan {
+    let layout = Layout::of(transcript);
+    let draft = |scope| Draft::of(transcript, &layout, scope, reach);
+    let chosen = Pressure::on(transcript)
+        .and_then(|pressure| pressure.relieve(&layout, draft))
+        .or_else(|| Market::of(transcript, settings).best(&layout, draft));
+    Plan {
+        edits: chosen.map(|draft| draft.edits).unwrap_or_default(),
+        warnings: layout.unpaired.iter().map(|step| text::unpaired_warning(*step)).collect(),
+    }
+}

@@ -1,0 +1,104 @@
+//! What a call to one of the host's tools does, read from its name and arguments.
+
+use serde_json::Value;
+use stow_log::repair_surrogates;
+
+use crate::Tool;
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Action {
+    Read(String),
+    Write(String),
+    Edit(String),
+    Shell(String),
+    Search { pattern: String, path: Option<String> },
+    Program,
+    Ask,
+    Plan,
+    Skill(String),
+    Todo,
+    Delegate,
+    Workflow,
+    Send { agent: String },
+    JobOutput { job: String },
+    Recall,
+    Other,
+}
+
+/// `Null` if the model did not write JSON.
+pub(super) fn parse_arguments(arguments: &str) -> Value {
+    let mut json = arguments.as_bytes().to_vec();
+    repair_surrogates(&mut json);
+    serde_json::from_slice(&json).unwrap_or_default()
+}
+
+impl Action {
+    pub(super) fn of(name: &str, arguments: &str) -> Self {
+        let arguments = parse_arguments(arguments);
+        let text = |key| arguments.get(key).and_then(Value::as_str).map(str::to_owned);
+        let action = match name {
+            "read" | "read_image" => text("file_path").map(Self::Read),
+            "write" => text("file_path").map(Self::Write),
+            "edit" => text("file_path").map(Self::Edit),
+            "str_replace_editor" => text("path").map(match text("command").as_deref() {
+                Some("view") => Self::Read,
+                Some("create") => Self::Write,
+                _ => Self::Edit,
+            }),
+            "bash" | "pwsh" => text("command").map(Self::Shell),
+            "grep" | "glob" => text("pattern").map(|pattern| Self::Search { pattern, path: text("path") }),
+            "run_code" => Some(Self::Program),
+            "ask_user_question" => Some(Self::Ask),
+            "exit_plan_mode" => Some(Self::Plan),
+            "skill" => text("name").map(Self::Skill),
+            "todo_write" => Some(Self::Todo),
+            "workflow" => Some(Self::Workflow),
+            "send_message" => text("agent_id").map(|agent| Self::Send { agent }),
+            "job_output" => text("job_id").map(|job| Self::JobOutput { job }),
+            // Each provider of children registers the tool under a name of its own.
+            _ if name.contains("subagent") => text("prompt").map(|_| Self::Delegate),
+            _ => Tool::named(name).map(|_| Self::Recall),
+        };
+        action.unwrap_or(Self::Other)
+    }
+
+    pub fn path(&self) -> Option<&str> {
+        match self {
+            Self::Read(path) | Self::Write(path) | Self::Edit(path) => Some(path),
+            _ => None,
+        }
+    }
+}
+
+/// How a shell command ended. The host reports this in the result's text, not as an error.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Exit {
+    Success,
+    /// In the host's words, such as `exit code: 3` or `timed out after 60000ms`.
+    Failure(String),
+    Background,
+}
+
+impl Exit {
+    pub fn of(output: &str) -> Self {
+        const FAILURES: [&str; 5] =
+            ["exit code", "Command finished with exit code", "timed out", "killed by signal", "stopped"];
+        if output.starts_with("started background job") {
+            return Self::Background;
+        }
+        let mut last_lines = output.lines().rev().filter(|line| !line.is_empty());
+        let last = last_lines.next().unwrap_or_default();
+        // Only the host's spill notice or its advice on a promoted command can follow the marker.
+        let is_trailer = last.starts_with("(Omitted ") || last.starts_with("The command keeps running");
+        let line = if is_trailer { last_lines.next().unwrap_or_default() } else { last };
+        match line.strip_prefix('[').and_then(|line| line.strip_suffix(']')) {
+            Some(marker) if marker.starts_with("still running") => Self::Background,
+            Some(marker)
+                if FAILURES.iter().any(|start| marker.starts_with(start)) && !marker.ends_with(" 0") =>
+            {
+                Self::Failure(marker.trim_start_matches("Command finished with ").to_owned())
+            }
+            _ => Self::Success,
+        }
+    }
+}
