@@ -1,0 +1,63 @@
+// The parts of DeepSeek Harness that the adapter uses. The host ships no types of its own.
+
+export interface Header {
+  id: string
+  isSeeded?: boolean
+  parentSession?: string
+}
+
+export interface SessionEvent {
+  type: string
+  seq: number
+  data: Record<string, any>
+}
+
+export interface Session {
+  id: string
+  header: Header
+  surface: { nodes: number[], replaceGeneration: number }
+  /** Format 0 only. */
+  events?: readonly SessionEvent[]
+  snapshotEvents(): readonly SessionEvent[]
+  deriveMessages(): { content: { text?: string }[] }[]
+  append(type: string, data: object, intent?: object): SessionEvent
+}
+
+export interface Agent {
+  session: Session
+  ctx: Context
+}
+
+export interface ToolSchema {
+  name: string
+  description: string
+  parameters: object
+}
+
+export interface Tool extends ToolSchema {
+  output: { schema: object, render(args: unknown, value: string): object[] }
+  isConcurrencySafe(): boolean
+  execute(args: unknown, execution: { agent?: Agent }): Promise<string>
+}
+
+interface Services {
+  sessionQuery: {
+    observeSession(id: string, options: { projectionMode: 'none' }): Promise<Disposable & { header: Header, events: readonly SessionEvent[] }>
+  }
+  spillStore: { root?: string }
+  tokenMeter: { measure(session: Session): { nodes: { seq: number, tokens: number, heuristicTokens?: number }[] } }
+}
+
+interface Hooks {
+  'session/event'(session: Session, event: SessionEvent): void
+  'session/disposed'(session: Session): void
+  'agent/inbox/claimed'(claim: { agent: Agent }): void
+  'agent/pre-step'(step: { agent: Agent, signal: AbortSignal }, next: () => Promise<{ kind: string }>): Promise<{ kind: string }>
+}
+
+export interface Context {
+  tools: { register(tool: Tool): () => void, get(name: string, agent: Agent): Tool | undefined }
+  get<Name extends keyof Services>(name: Name): Services[Name] | undefined
+  on<Name extends keyof Hooks>(name: Name, listener: Hooks[Name], options?: { prepend: boolean }): void
+  effect(setUp: () => () => void): void
+}

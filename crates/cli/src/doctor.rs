@@ -1,0 +1,141 @@
+//! `dsh-stow doctor`.
+
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Result, anyhow, bail, ensure};
+use serde_json::Value;
+use stow_core::{ActivationMode, Settings, Tool};
+use stow_log::{Body, Reader, Source, discover};
+use walkdir::WalkDir;
+
+use crate::Status;
+use crate::home::{Home, PATCH_FILE};
+use crate::install::{ADAPTER, Patch, Row, read_patch};
+
+const REINSTALL: &str = "run `dsh-stow install`";
+
+pub fn run(home: &Home, out: &mut impl Write) -> Result<Status> {
+    let checks = [row(home), adapter(home), engine(home), tool_names(home), latest_session(home)];
+    for check in &checks {
+        match check {
+            Ok(found) => writeln!(out, "ok       {found}")?,
+            Err(problem) => writeln!(out, "PROBLEM  {problem:#}")?,
+        }
+    }
+    Ok(if checks.iter().all(Result::is_ok) { Status::Clean } else { Status::Findings })
+}
+
+fn row(home: &Home) -> Result<String> {
+    let path = home.patch();
+    let row = Patch::parse(&path, &read_patch(&path)?)?.stow_row()?;
+    let row = row.ok_or_else(|| anyhow!("{} has no row for Stow; {REINSTALL}", path.display()))?;
+    let place = format!("{}:{}", path.display(), row.line);
+    let settings = Settings::parse(&row.config).map_err(|cause| anyhow!("{place}: {cause}"))?;
+    ensure!(!row.disabled, "{place}: Stow's row is disabled");
+    let state = if settings.activation_mode == ActivationMode::Off { "switched off" } else { "on" };
+    Ok(format!("{place}: Stow is {state}, with settings {}", row.config))
+}
+
+fn adapter(home: &Home) -> Result<String> {
+    let path = home.adapter();
+    let text =
+        fs::read_to_string(&path).map_err(|error| anyhow!("{}: {error}; {REINSTALL}", path.display()))?;
+    ensure!(text == ADAPTER, "{} is not this version's adapter; {REINSTALL}", path.display());
+    Ok(format!("{} is this version's adapter", path.display()))
+}
+
+fn engine(home: &Home) -> Result<String> {
+    let path = home.engine();
+    let run = Command::new(&path).arg("--version").output();
+    let run = run.map_err(|error| anyhow!("{} does not run: {error}; {REINSTALL}", path.display()))?;
+    let version = concat!("dsh-stow ", env!("CARGO_PKG_VERSION"));
+    ensure!(
+        run.stdout.trim_ascii() == version.as_bytes(),
+        "{} is not {version}; {REINSTALL}",
+        path.display()
+    );
+    Ok(format!("{} runs, as {version}", path.display()))
+}
+
+fn tool_names(home: &Home) -> Result<String> {
+    for (plugin, source) in other_plugins(home) {
+        if let Some(tool) = tool_named_in(&source) {
+            bail!(
+                "the plugin {plugin} ({}) appears to define the tool {tool}; where it is loaded, Stow seals nothing",
+                source.display()
+            );
+        }
+    }
+    Ok("no other plugin claims a recall tool's name".to_owned())
+}
+
+/// The plugins that the user has added, in any profile, each with its module or package folder.
+fn other_plugins(home: &Home) -> Vec<(String, PathBuf)> {
+    let profiles: Vec<_> = fs::read_dir(home.0.join("profiles"))
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
+        .collect();
+    let mut plugins = Vec::new();
+    for folder in profiles.iter().chain([&home.0]) {
+        // Other checks, or the host, report a file that cannot be read.
+        let path = folder.join(PATCH_FILE);
+        let text = read_patch(&path).unwrap_or_default();
+        let rows: Vec<Row> =
+            Patch::parse(&path, &text).map(|patch| patch.rows().collect()).unwrap_or_default();
+        for row in rows.into_iter().filter(|row| !row.disabled && !row.name.is_empty()) {
+            let packages = profiles.iter().map(|profile| profile.join("node_modules"));
+            let bases = packages.chain([folder.clone()]);
+            plugins.extend(bases.map(|base| (row.id.clone(), base.join(&row.name))));
+        }
+        let manifest = fs::read(folder.join("package.json")).unwrap_or_default();
+        let manifest: Value = serde_json::from_slice(&manifest).unwrap_or_default();
+        let bundles =
+            manifest["dsh"]["profile"]["bundles"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        plugins.extend(bundles.map(|name| (name.to_owned(), folder.join("node_modules").join(name))));
+    }
+    plugins
+}
+
+fn tool_named_in(source: &Path) -> Option<&'static str> {
+    let files = WalkDir::new(source).into_iter().filter_entry(|entry| entry.file_name() != "node_modules");
+    let is_script =
+        |path: &PathBuf| path.extension().is_some_and(|end| ["js", "mjs", "cjs"].iter().any(|js| end == *js));
+    let mut scripts =
+        files.flatten().map(walkdir::DirEntry::into_path).filter(is_script).flat_map(fs::read_to_string);
+    scripts.find_map(|script| {
+        let is_quoted = |name: &&str| {
+            ['"', '\'', '`'].iter().any(|quote| script.contains(&format!("{quote}{name}{quote}")))
+        };
+        Tool::ALL.map(Tool::name).into_iter().find(is_quoted)
+    })
+}
+
+/// The log is the evidence of what the host really did.
+fn latest_session(home: &Home) -> Result<String> {
+    let logs = discover(&home.sessions()).into_iter().flatten();
+    let Some(path) = logs.max_by_key(|path| fs::metadata(path).and_then(|metadata| metadata.modified()).ok())
+    else {
+        return Ok("there are no sessions yet".to_owned());
+    };
+    let mut reader = Reader::open(&path)?;
+    let (mut entries, mut offered) = (0, false);
+    for event in reader.by_ref().flatten() {
+        match event.body {
+            Body::Request(request) => offered = request.tools.contains(Tool::RecallStep.name()),
+            Body::Message(message) if message.source() == Some(&Source::Stow) => entries += 1,
+            _ => {}
+        }
+    }
+    let header = reader.header();
+    Ok(format!(
+        "the latest session, {:?} (format {}), {} the recall tools and has {entries} of Stow's messages",
+        header.id,
+        header.format.number(),
+        if offered { "was offered" } else { "was not directly offered" },
+    ))
+}

@@ -1,0 +1,43 @@
+//! The host's home folder, and where Stow goes in it.
+
+use std::env;
+use std::path::{self, PathBuf};
+
+use anyhow::{Context, Result};
+
+pub const PATCH_FILE: &str = "cordis.patch.yml";
+
+pub struct Home(pub PathBuf);
+
+impl Home {
+    /// As the host resolves it: a blank `DSH_HOME` counts as unset, and `~` is expanded.
+    pub fn locate() -> Result<Self> {
+        let given = env::var_os("DSH_HOME").filter(|value| !value.to_string_lossy().trim().is_empty());
+        let given = PathBuf::from(given.unwrap_or_else(|| "~/.dsh".into()));
+        let expanded = match given.strip_prefix("~") {
+            Ok(rest) => env::home_dir().context("there is no home folder; set DSH_HOME")?.join(rest),
+            Err(_) => given,
+        };
+        Ok(Self(path::absolute(expanded)?))
+    }
+
+    pub fn patch(&self) -> PathBuf {
+        self.0.join(PATCH_FILE)
+    }
+
+    pub fn plugin(&self) -> PathBuf {
+        self.0.join("plugins").join("stow")
+    }
+
+    pub fn adapter(&self) -> PathBuf {
+        self.plugin().join("index.mjs")
+    }
+
+    pub fn engine(&self) -> PathBuf {
+        self.plugin().join(format!("dsh-stow{}", env::consts::EXE_SUFFIX))
+    }
+
+    pub fn sessions(&self) -> PathBuf {
+        self.0.join("sessions")
+    }
+}
