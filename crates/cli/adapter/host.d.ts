@@ -3,6 +3,7 @@
 export interface Header {
   id: string
   isSeeded?: boolean
+  origin?: string
   parentSession?: string
 }
 
@@ -19,7 +20,6 @@ export interface Session {
   /** Format 0 only. */
   events?: readonly SessionEvent[]
   snapshotEvents(): readonly SessionEvent[]
-  deriveMessages(): { content: { text?: string }[] }[]
   append(type: string, data: object, intent?: object): SessionEvent
 }
 
@@ -35,12 +35,22 @@ export interface ToolSchema {
 }
 
 export interface Tool extends ToolSchema {
-  output: { schema: object, render(args: unknown, value: string): object[] }
+  output: { schema: object, render(args: object, value: string): object[] }
   isConcurrencySafe(): boolean
-  execute(args: unknown, execution: { agent?: Agent }): Promise<string>
+  execute(args: object, execution: { agent?: Agent }): Promise<string>
 }
 
 interface Services {
+  agents: { get(id: string): Agent | undefined }
+  commands: {
+    register(command: {
+      name: string
+      description: string
+      input: { hint: string }
+      handler(run: { agent: Agent, rawInput: string }): Promise<{ kind: 'success' | 'error', text: string }>
+    }): () => void
+  }
+  systemPrompt: { assemble(context: object): Promise<object> }
   sessionQuery: {
     observeSession(id: string, options: { projectionMode: 'none' }): Promise<Disposable & { header: Header, events: readonly SessionEvent[] }>
   }
@@ -51,12 +61,21 @@ interface Services {
 interface Hooks {
   'session/event'(session: Session, event: SessionEvent): void
   'session/disposed'(session: Session): void
-  'agent/inbox/claimed'(claim: { agent: Agent }): void
+  'system-prompt/assemble'(assembly: object, context: { agent?: Agent }, next: () => Promise<object>): Promise<object>
+  'agent/request-error'(
+    request: { agent: Agent, signal: AbortSignal, turn: number, step: number, failure: { code: string, status?: number } },
+    next: () => Promise<{ kind: string } | undefined>,
+  ): Promise<{ kind: string } | undefined>
   'agent/pre-step'(step: { agent: Agent, signal: AbortSignal }, next: () => Promise<{ kind: string }>): Promise<{ kind: string }>
 }
 
 export interface Context {
-  tools: { register(tool: Tool): () => void, get(name: string, agent: Agent): Tool | undefined }
+  tools: {
+    register(tool: Tool): () => void
+    restrict(filter: { deny: string[] }): () => void
+    get(name: string, agent: Agent): Tool | undefined
+  }
+  inject(services: (keyof Services)[], use: (scope: Context) => unknown): void
   get<Name extends keyof Services>(name: Name): Services[Name] | undefined
   on<Name extends keyof Hooks>(name: Name, listener: Hooks[Name], options?: { prepend: boolean }): void
   effect(setUp: () => () => void): void

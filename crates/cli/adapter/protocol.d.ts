@@ -1,7 +1,8 @@
 // The sidecar's protocol, as `src/serve/protocol.rs` defines it.
 import type { Header, SessionEvent, ToolSchema } from './host.js'
 
-type Reach = 'direct' | 'code'
+export type Reach = 'direct' | 'code'
+export type Moment = 'step' | 'request' | 'refused' | 'abandoned'
 
 export interface Request {
   session?: string
@@ -9,22 +10,27 @@ export interface Request {
     | { start: { protocol: number, settings: unknown, temp: string } }
     | { open: Header }
     | { event: SessionEvent }
-    | { step: { reach: Reach | null } }
+    | { parent: string | null }
+    | 'offer'
+    | { plan: { moment: Moment, reach: Reach | null } }
     | { tool: { name: string, arguments: unknown, reach: Reach, spills: { root?: string, ancestors: string[] } } }
+    | { command: string }
     | 'close'
 }
 
 export interface Description {
-  active: boolean
-  tools: ToolSchema[]
-  toolsForAll: boolean
-  locatorPattern: string
+  recallTools: ToolSchema[]
+}
+
+export interface Offer {
+  recall: boolean
 }
 
 export interface Append {
   type: string
   data: object
-  intent: { sourceEventSeqs: number[] }
+  at?: (string | number)[]
+  intent: { sourceEventSeqs?: number[] }
 }
 
 export interface Plan {
@@ -32,7 +38,8 @@ export interface Plan {
   warnings: string[]
 }
 
-export interface Recalled {
+export interface Reply {
   text: string
+  content?: object[]
   isError: boolean
 }

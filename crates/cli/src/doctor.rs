@@ -6,23 +6,33 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Result, anyhow, bail, ensure};
-use serde_json::Value;
+use serde_json::{Value, json};
 use stow_core::{ActivationMode, Settings, Tool};
 use stow_log::{Body, Reader, Source, discover};
 use walkdir::WalkDir;
 
 use crate::Status;
+use crate::args::Output;
 use crate::home::{Home, PATCH_FILE};
+use crate::inspect::write_json;
 use crate::install::{ADAPTER, Patch, Row, read_patch};
+use crate::view::inert_line;
 
 const REINSTALL: &str = "run `dsh-stow install`";
 
-pub fn run(home: &Home, out: &mut impl Write) -> Result<Status> {
+pub fn run(home: &Home, output: &Output, out: &mut impl Write) -> Result<Status> {
     let checks = [row(home), adapter(home), engine(home), tool_names(home), latest_session(home)];
-    for check in &checks {
-        match check {
-            Ok(found) => writeln!(out, "ok       {found}")?,
-            Err(problem) => writeln!(out, "PROBLEM  {problem:#}")?,
+    let said = checks.iter().map(|check| {
+        (check.is_ok(), check.as_ref().map_or_else(|problem| format!("{problem:#}"), Clone::clone))
+    });
+    if output.json {
+        write_json(
+            out,
+            &json!({"checks": said.map(|(ok, text)| json!({"ok": ok, "text": text})).collect::<Vec<_>>()}),
+        )?;
+    } else {
+        for (is_ok, text) in said {
+            writeln!(out, "{:9}{}", if is_ok { "ok" } else { "PROBLEM" }, inert_line(&text))?;
         }
     }
     Ok(if checks.iter().all(Result::is_ok) { Status::Clean } else { Status::Findings })
@@ -126,7 +136,7 @@ fn latest_session(home: &Home) -> Result<String> {
     let (mut entries, mut offered) = (0, false);
     for event in reader.by_ref().flatten() {
         match event.body {
-            Body::Request(request) => offered = request.tools.contains(Tool::RecallStep.name()),
+            Body::Request(request) => offered = Tool::are_among(&request.tools),
             Body::Message(message) if message.source() == Some(&Source::Stow) => entries += 1,
             _ => {}
         }

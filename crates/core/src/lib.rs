@@ -2,20 +2,46 @@
 //!
 //! Nothing here does I/O or reads a clock, so the same log and settings always give the same decisions.
 
+mod action;
 mod authority;
 mod cache;
+mod decision;
+mod fold;
+mod limits;
 mod prices;
 mod recall;
+mod recovery;
 mod session;
 mod settings;
+mod switches;
 mod tape;
 mod text;
 mod transcript;
 mod units;
 
-pub use prices::Prices;
-pub use recall::{SpillStore, Tool};
+pub use action::{Action, input_text, parse_arguments, started_child};
+pub use authority::{Effect, Kind, Ledger, Record};
+pub use decision::{Act, Decision, Reason};
+pub use limits::compaction_threshold;
+pub use prices::{PriceBook, Prices};
+pub use recall::{Found, NoSpills, Query, Recollection, SpillStore, Tool};
+pub use recovery::MAX_RECOVERY_BYTES;
 pub use session::{Plan, Session};
-pub use settings::{ActivationMode, Settings};
-pub use text::{LOCATOR_PATTERN, Reach, RecallError, tool_schemas};
+pub use settings::{ActivationMode, Limits, Settings};
+pub use switches::{Command, Switches};
+pub use text::{
+    Reach, RecallError, excerpt, is_recalled, kept_parts, line_around, schema_tokens, tool_schemas,
+};
+pub use transcript::estimate;
 pub use units::{Tokens, Usd};
+
+/// A regular expression of the source's own, compiled at first use.
+#[macro_export]
+macro_rules! pattern {
+    ($source:expr) => {
+        std::sync::LazyLock::new(|| {
+            #[allow(clippy::expect_used)]
+            regex::Regex::new($source).expect("the pattern is valid")
+        })
+    };
+}

@@ -1,15 +1,29 @@
 //! The core's one entry point.
 
-use serde_json::Value;
-use stow_log::{Cause, Edit, Event, Header};
+use std::sync::Arc;
 
+use serde_json::Value;
+use stow_log::{Body, Cause, Edit, Event, Header, StepId};
+
+use crate::limits::Ceiling;
+use crate::switches::Switches;
+use crate::tape::Pressure;
 use crate::transcript::Transcript;
-use crate::{Reach, RecallError, Settings, SpillStore, Tool, recall, tape};
+use crate::{
+    Act, Command, Decision, NoSpills, Reach, Reason, RecallError, Recollection, Settings, SpillStore, Tokens,
+    Tool, fold, recall, recovery, tape,
+};
 
 /// One session, as far as its events have been applied.
+///
+/// Wherever a method takes `reach`, `None` means that this agent cannot call the recall tools.
 #[derive(Debug)]
 pub struct Session {
     transcript: Transcript,
+    settings: Arc<Settings>,
+    /// Set in this session's own events, by its live parent, and in its seed. The first that speaks decides.
+    switches: [Switches; 3],
+    decisions: Vec<Decision>,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -21,8 +35,13 @@ pub struct Plan {
 }
 
 impl Session {
-    pub fn new(header: Header) -> Self {
-        Self { transcript: Transcript::new(header) }
+    pub fn new(header: Header, settings: Arc<Settings>) -> Self {
+        Self {
+            transcript: Transcript::new(header),
+            settings,
+            switches: Default::default(),
+            decisions: Vec::new(),
+        }
     }
 
     pub fn header(&self) -> &Header {
@@ -31,13 +50,119 @@ impl Session {
 
     /// Takes the log's next event. An edit has no effect here until it comes back as an event.
     pub fn apply(&mut self, event: Event) -> Result<(), Cause> {
-        self.transcript.apply(event)
+        let [own, _, seeded] = &mut self.switches;
+        match &event.body {
+            Body::Command { name, arguments } if name == Command::NAME => {
+                let switches = if self.transcript.header.seed.is_own(event.seq) { own } else { seeded };
+                Command::parse(arguments).into_iter().for_each(|command| switches.observe(command));
+            }
+            Body::SeedEnd { inherited: true } => *seeded = std::mem::take(own).or(*seeded),
+            _ => {}
+        }
+        let act = if let Body::Message(message) = &event.body { Act::of(message) } else { None };
+        let Some(act) = act else { return self.transcript.apply(event) };
+        self.begin_decision(act);
+        let before = self.transcript.context();
+        self.transcript.apply(event)?;
+        if let Some(decision) = self.decisions.last_mut() {
+            decision.removed += before - self.transcript.context();
+        }
+        Ok(())
     }
 
-    /// What to hide before the next request. `reach` is `None` if this agent cannot call the recall tools.
-    pub fn before_step(&self, settings: &Settings, reach: Option<Reach>) -> Plan {
-        match reach {
-            Some(reach) if settings.tape && self.may_edit() => tape::plan(&self.transcript, settings, reach),
+    /// Oldest first.
+    pub fn decisions(&self) -> &[Decision] {
+        &self.decisions
+    }
+
+    /// How the case for the next seal stands, if there can be one.
+    pub fn outlook(&self) -> Option<Reason> {
+        (self.is_on() && self.settings.tape).then(|| self.case_for_seal())
+    }
+
+    fn case_for_seal(&self) -> Reason {
+        match Pressure::on(&self.transcript, self.ceiling()) {
+            Some(_) => Reason::Limit,
+            None => tape::balance(&self.transcript, &self.settings),
+        }
+    }
+
+    /// One seal is several messages.
+    fn begin_decision(&mut self, act: Act) {
+        let turn = self.transcript.turn();
+        let last = self.transcript.steps.last().filter(|step| step.id.turn == turn);
+        let at = StepId { turn, step: last.map_or(1, |step| step.id.step.saturating_add(1)) };
+        if self.decisions.last().is_none_or(|last| (last.at, last.act) != (at, act)) {
+            let reason = match act {
+                Act::Seal => self.case_for_seal(),
+                Act::Fold => Reason::Bulk,
+                Act::Restore => Reason::Hidden,
+            };
+            self.decisions.push(Decision { at, act, removed: Tokens(0.0), reason });
+        }
+    }
+
+    pub fn switches(&self) -> Switches {
+        self.switches.into_iter().fold(Switches::default(), Switches::or)
+    }
+
+    /// A child's log holds none of its parent's later commands. `None` if the parent is no longer live.
+    pub fn follow_parent(&mut self, switches: Option<Switches>) {
+        self.switches[1] = switches.unwrap_or(self.switches[1]);
+    }
+
+    pub fn is_on(&self) -> bool {
+        self.switches().stow != Some(false)
+    }
+
+    pub fn needs_recall_tools(&self) -> bool {
+        self.is_on() && self.settings.hides() || self.transcript.holds_locator
+    }
+
+    /// What to seal, before the host considers compacting.
+    pub fn before_step(&self, reach: Option<Reach>) -> Plan {
+        let Some(reach) = reach.filter(|_| self.may_hide()) else { return Plan::default() };
+        let pressure = Pressure::on(&self.transcript, self.ceiling());
+        let mut plan = Plan::default();
+        if self.settings.tape {
+            plan = tape::plan(&self.transcript, &self.settings, pressure.as_ref(), reach);
+        }
+        // Otherwise the host's pruner would cut these results before the model has seen them.
+        if self.settings.fold && pressure.is_some() {
+            plan.edits.extend(fold::digests(&self.transcript, reach));
+        }
+        plan
+    }
+
+    /// What to fold and to restore, once the host and every other plugin have had their say.
+    pub fn before_request(&self, reach: Option<Reach>) -> Plan {
+        let transcript = &self.transcript;
+        let mut edits = Vec::new();
+        if let Some(reach) = reach.filter(|_| self.settings.fold && self.may_hide()) {
+            edits = fold::digests_and_pointers(transcript, reach);
+        }
+        if self.may_write() && transcript.ledger.needs_recovery() {
+            let room = self.ceiling().tokens.map(|limit| limit - transcript.context());
+            edits.extend(recovery::plan(transcript, room, reach));
+        }
+        Plan { edits, warnings: Vec::new() }
+    }
+
+    /// What to seal after a refusal, which may have taught the true limit.
+    pub fn after_refusal(&self, reach: Option<Reach>) -> Plan {
+        self.seal_under(self.ceiling(), reach)
+    }
+
+    /// What to seal so that a refused request, which nothing else will retry, can be tried again.
+    pub fn as_last_resort(&self, reach: Option<Reach>) -> Plan {
+        self.seal_under(self.ceiling().below(self.transcript.context()), reach)
+    }
+
+    fn seal_under(&self, ceiling: Ceiling, reach: Option<Reach>) -> Plan {
+        match (reach, Pressure::on(&self.transcript, ceiling)) {
+            (Some(reach), Some(pressure)) if self.settings.tape && self.may_hide() => {
+                tape::plan(&self.transcript, &self.settings, Some(&pressure), reach)
+            }
             _ => Plan::default(),
         }
     }
@@ -49,16 +174,29 @@ impl Session {
         arguments: &Value,
         reach: Reach,
         spills: &dyn SpillStore,
-    ) -> Result<String, RecallError> {
+    ) -> Result<Recollection, RecallError> {
         recall::Recall { transcript: &self.transcript, reach, spills }.answer(tool, arguments)
     }
 
-    /// Writes are safe only inside a turn, and a child gets none before its own first reply.
-    fn may_edit(&self) -> bool {
-        let transcript = &self.transcript;
-        let turn_is_open = transcript.turns.last_key_value().is_some_and(|(_, turn)| turn.end.is_none());
-        let last_reply = transcript.steps.last().map(|step| transcript.nodes[step.reply].seq);
-        let header = &transcript.header;
-        turn_is_open && last_reply.is_some_and(|seq| !header.delegated || header.seed.is_own(seq))
+    /// A recall tool's whole answer, unpaged, for a person to read.
+    pub fn read(&self, tool: Tool, arguments: &Value) -> Result<String, RecallError> {
+        recall::Recall { transcript: &self.transcript, reach: Reach::Direct, spills: &NoSpills }
+            .unpaged(tool, arguments)
+    }
+
+    fn ceiling(&self) -> Ceiling {
+        Ceiling::of(&self.transcript, &self.settings.limits)
+    }
+
+    /// Writes are safe only inside a turn.
+    fn may_write(&self) -> bool {
+        self.is_on() && self.transcript.turns.last_key_value().is_some_and(|(_, turn)| turn.end.is_none())
+    }
+
+    /// A child has nothing hidden before its own first reply.
+    fn may_hide(&self) -> bool {
+        let Transcript { header, steps, nodes, .. } = &self.transcript;
+        self.may_write()
+            && steps.last().is_some_and(|step| !header.delegated || header.seed.is_own(nodes[step.reply].seq))
     }
 }

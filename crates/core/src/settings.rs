@@ -1,19 +1,20 @@
 //! The plugin row's `config`.
 
-use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
 
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::Prices;
+use crate::PriceBook;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Settings {
     pub activation_mode: ActivationMode,
     pub tape: bool,
-    /// By model id.
-    pub prices: BTreeMap<String, Prices>,
+    pub fold: bool,
+    pub prices: PriceBook,
+    pub limits: Limits,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -23,9 +24,23 @@ pub enum ActivationMode {
     Off,
 }
 
+/// What a gateway accepts in one request.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Limits {
+    pub request_bytes: Option<NonZeroUsize>,
+    pub messages: Option<NonZeroUsize>,
+}
+
 impl Default for Settings {
     fn default() -> Self {
-        Self { activation_mode: ActivationMode::Auto, tape: true, prices: BTreeMap::new() }
+        Self {
+            activation_mode: ActivationMode::Auto,
+            tape: true,
+            fold: true,
+            prices: PriceBook::default(),
+            limits: Limits::default(),
+        }
     }
 }
 
@@ -38,13 +53,12 @@ impl Settings {
                 .map_err(|error| format!("setting `{}`: {}", error.path(), error.inner()))?,
             _ => return Err("the settings must be a mapping of names to values".to_owned()),
         };
-        for (model, Prices { hit, miss, output }) in &settings.prices {
-            if !(0.0 <= *hit && hit <= miss && *miss > 0.0 && *output >= 0.0) {
-                return Err(format!(
-                    "setting `prices.{model}`: `miss` must be above 0, `hit` from 0 to `miss`, and `output` at least 0"
-                ));
-            }
-        }
+        settings.prices.check().map_err(|cause| format!("setting {cause}"))?;
         Ok(settings)
+    }
+
+    /// Whether Stow hides anything itself, and so offers the recall tools from the start.
+    pub fn hides(&self) -> bool {
+        self.tape || self.fold
     }
 }

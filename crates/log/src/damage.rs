@@ -21,8 +21,10 @@ pub enum Cause {
     NoHeader(String),
     #[error("log format {0} is unknown to this version of Stow, which reads formats 0, 2, 3 and 4")]
     UnknownFormat(u64),
-    #[error("the line is longer than the limit of {} MiB", crate::reader::MAX_LINE_BYTES >> 20)]
+    #[error("the line is longer than the limit of {} MiB", crate::lines::MAX_LINE_BYTES >> 20)]
     LineTooLong,
+    #[error("it unpacks to more than the limit of {} times its size", crate::lines::MAX_EXPANSION)]
+    UnpacksTooFar,
     #[error("malformed event: {0}")]
     Malformed(String),
     #[error("the log ends in the middle of a write; everything before this line is whole")]
@@ -41,8 +43,29 @@ pub enum Cause {
     NotOnSurface { start: Seq, end: Seq },
     #[error("a replacement hides seq {0} without citing it in sourceEventSeqs")]
     Uncited(Seq),
+    #[error("a replacement cites seq {0}, which does not come before it")]
+    CitesNothing(Seq),
     #[error("a replacement separates tool call {0:?} from its result")]
     SplitPair(String),
+}
+
+impl Cause {
+    /// Whether the rest of the file went unread.
+    pub fn stops_reading(&self) -> bool {
+        matches!(
+            self,
+            Self::Unreadable(_)
+                | Self::NoHeader(_)
+                | Self::UnknownFormat(_)
+                | Self::LineTooLong
+                | Self::UnpacksTooFar
+        )
+    }
+
+    /// Whether events that the file holds, or should hold, are missing from what was read.
+    pub fn loses_events(&self) -> bool {
+        self.stops_reading() || matches!(self, Self::Malformed(_))
+    }
 }
 
 /// serde_json counts lines within the fragment it was given, which would contradict the log's own.

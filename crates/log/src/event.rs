@@ -19,7 +19,7 @@ impl fmt::Display for Seq {
 }
 
 /// One model request within a turn. Both count from 1 and survive migration.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct StepId {
     pub turn: u32,
     pub step: u32,
@@ -47,8 +47,19 @@ pub enum Body {
     Request(Request),
     /// The context window of the route in use, if the host knows it.
     Window(Option<u64>),
-    /// A request that got no reply.
-    Attempt,
+    /// A request that got no reply, with the HTTP status of its refusal if there was one.
+    Attempt {
+        status: Option<u64>,
+    },
+    /// The human ran a slash command.
+    Command {
+        name: String,
+        arguments: String,
+    },
+    /// In a child's log: the description under which it was started.
+    Descriptor {
+        label: Option<String>,
+    },
     Todos(Vec<Todo>),
     /// `None` when the goal was cleared.
     Goal(Option<Goal>),
@@ -56,7 +67,12 @@ pub enum Body {
         inherited: bool,
     },
     /// The host's compaction called the model.
-    Summary(Option<Usage>),
+    Summary {
+        usage: Option<Usage>,
+        /// Provider and model, where the log names them.
+        route: Option<(String, String)>,
+    },
+    CompactionFailed(String),
     /// A packed row that stands for this many stream chunks, each with a seq of its own.
     Chunks(u64),
     /// A host event that Stow has no use for, or one marked ignorable.
@@ -82,6 +98,7 @@ pub struct Request {
     pub provider: String,
     pub model: String,
     pub max_tokens: Option<u64>,
+    pub effort: Option<String>,
     /// The system prompt in formats 0 and 2; later formats keep it on the surface.
     pub system: Option<String>,
     /// The tool schemas as JSON text.
@@ -123,11 +140,23 @@ impl AddAssign for Usage {
 }
 
 impl Event {
+    pub fn next_seq(&self) -> Seq {
+        Seq(self.seq.0.saturating_add(if let Body::Chunks(count) = self.body { count } else { 1 }))
+    }
+
+    /// Whether the surface as it stood before this event was sent to the model.
+    pub fn is_request(&self) -> bool {
+        match &self.body {
+            Body::Message(message) => message.reply().is_some() && !message.is_replacement(),
+            body => matches!(body, Body::Attempt { .. }),
+        }
+    }
+
     /// What this event was billed, if it records a model call.
     pub fn usage(&self) -> Option<Usage> {
         match &self.body {
             Body::Message(message) => message.reply()?.usage,
-            Body::Summary(usage) => *usage,
+            Body::Summary { usage, .. } => *usage,
             _ => None,
         }
     }

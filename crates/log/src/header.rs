@@ -22,6 +22,8 @@ impl Format {
 pub struct Header {
     pub format: Format,
     pub id: String,
+    /// Milliseconds since the Unix epoch.
+    pub created: i64,
     pub cwd: Option<String>,
     pub parent: Option<String>,
     /// Another agent started this session. A user's own fork has a parent but is not delegated.
@@ -38,6 +40,18 @@ pub struct Seed {
 }
 
 impl Seed {
+    pub const NONE: Self = Self { own_start: Seq(0), marked: false };
+
+    /// Observes `event`. True if everything before it has proved to be inherited, and is to be forgotten.
+    pub fn starts_own(&mut self, event: &Event) -> bool {
+        self.observe(event) || self.own_start > Seq(0) && self.own_start == event.seq
+    }
+
+    /// False for a fork whose log, ending before `end`, is all seed.
+    pub fn has_own(self, end: Seq) -> bool {
+        !self.is_fork() || self.own_start != end
+    }
+
     /// Moves the boundary if `event` marks it. True if so: every event before this one is inherited.
     pub fn observe(&mut self, event: &Event) -> bool {
         let moves = self.marked && event.body == (Body::SeedEnd { inherited: true });
@@ -49,6 +63,11 @@ impl Seed {
 
     pub fn is_own(self, seq: Seq) -> bool {
         seq >= self.own_start
+    }
+
+    /// The first own event; `None` if the header promises a marker that has not come.
+    pub fn boundary(self) -> Option<Seq> {
+        Some(self.own_start).filter(|seq| seq.0 != u64::MAX)
     }
 
     pub fn is_fork(self) -> bool {
@@ -66,6 +85,8 @@ impl Header {
         #[serde(rename_all = "camelCase")]
         struct Wire {
             id: String,
+            #[serde(default)]
+            created_at: i64,
             cwd: Option<String>,
             parent_session: Option<String>,
             origin: Option<String>,
@@ -88,6 +109,7 @@ impl Header {
         Ok(Self {
             format,
             id: wire.id,
+            created: wire.created_at,
             cwd: wire.cwd,
             parent: wire.parent_session,
             delegated: wire.origin.as_deref() == Some("subagent"),

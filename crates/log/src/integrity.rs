@@ -39,6 +39,9 @@ impl Integrity {
         };
         let Placement::Replace { cites, .. } = &message.placement else { return };
 
+        if let Some(range) = cites.iter().find(|range| *range.end() >= event.seq) {
+            report(Cause::CitesNothing(*range.end()));
+        }
         let mut cites = cites.clone();
         cites.sort_by_key(|range| *range.start());
         let is_cited = |seq| {

@@ -3,6 +3,9 @@
 use std::borrow::Cow;
 use std::ops::RangeInclusive;
 
+use serde::Deserialize;
+use serde_json::Value;
+
 use crate::{Seq, StepId, Usage};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -49,19 +52,28 @@ pub enum Source {
     GoalRound,
     /// A skill that the human invoked.
     Skill,
-    RuntimeContext,
+    RuntimeContext(Vec<Section>),
     Clock,
     JobNotice,
     RepeatReminder,
     /// The summary left by the host's compaction.
     Checkpoint,
     Stow,
-    /// Anything else, by the host's or the plugin's name for it. Never the human.
-    Other(String),
+    /// Another part of the host, by name.
+    Host(String),
+    /// Anything else, by name. Never the human.
+    Plugin(String),
+}
+
+/// One contributor's part of the runtime context.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+pub struct Section {
+    pub name: String,
+    pub text: String,
 }
 
 impl Source {
-    /// The author's name as format 4 spells it.
+    /// The host's name for the author.
     pub fn name(&self) -> &str {
         match self {
             Self::User => "user",
@@ -70,13 +82,13 @@ impl Source {
             Self::ChildSettled { .. } => "subagent-settled",
             Self::GoalRound => "goal",
             Self::Skill => "skill-invocation",
-            Self::RuntimeContext => "runtime-context",
+            Self::RuntimeContext(_) => "runtime-context",
             Self::Clock => "time-context",
             Self::JobNotice => "tool-jobs",
             Self::RepeatReminder => "repeat-tool-reminder",
             Self::Checkpoint => "compact-checkpoint",
-            Self::Stow => "plugin:stow",
-            Self::Other(name) => name,
+            Self::Stow => "stow",
+            Self::Host(name) | Self::Plugin(name) => name,
         }
     }
 }
@@ -86,8 +98,19 @@ pub enum Block {
     Text(String),
     Reasoning(String),
     Call(ToolCall),
-    /// An image, a file or anything else without text, by its block type.
+    Image(Image),
+    /// A file or anything else without text, by its block type.
     Opaque(String),
+}
+
+/// The host's reference to a stored image.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Image(pub Box<Value>);
+
+impl Image {
+    pub fn bytes(&self) -> u64 {
+        self.0["bytes"].as_u64().unwrap_or(0)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -143,6 +166,17 @@ impl Message {
             Block::Call(call) => Some(call),
             _ => None,
         })
+    }
+
+    pub fn images(&self) -> impl Iterator<Item = &Image> {
+        self.blocks.iter().filter_map(|block| match block {
+            Block::Image(image) => Some(image),
+            _ => None,
+        })
+    }
+
+    pub fn is_replacement(&self) -> bool {
+        self.placement != Placement::Append
     }
 
     pub fn has_opaque(&self) -> bool {

@@ -8,14 +8,14 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
-use stow_core::{Prices, Settings};
+use stow_core::Prices;
 use stow_eval::{Host, Launch, Model, Release, Runtime, Site};
 use stow_log::Usage;
 
 use self::coder::Coder;
-use crate::args::{Demo, Install};
+use crate::args::{Demo, Install, Report, Selection};
 use crate::home::Home;
 
 const SESSION: &str = "demo";
@@ -52,10 +52,21 @@ pub fn run(options: &Demo, out: &mut impl Write) -> Result<()> {
     write_recall(&stow.coder, out)?;
     writeln!(out, "\nThe model is scripted and its cache simulated, at Flash's off-peak prices:")?;
     writeln!(out, "this shows the mechanism and its token counts, not the quality of a real model's work.")?;
-    if let Some(kept) = &options.keep {
-        writeln!(out, "Both runs are in {}.", kept.display())?;
-    }
-    Ok(())
+
+    let page = match &options.keep {
+        Some(kept) => kept.join("report.html"),
+        None => tempfile::Builder::new()
+            .prefix("stow-demo-")
+            .suffix(".html")
+            .tempfile()?
+            .into_temp_path()
+            .keep()?,
+    };
+    let selection = Selection { paths: vec![Site::create(&root.join("stow"))?.sessions()], project: None };
+    let report =
+        Report { selection, html: Some(page.clone()), text: vec![SESSION.to_owned()], ..Report::default() };
+    crate::inspect::report::run(&report, &mut io::sink())?;
+    Ok(writeln!(out, "\nTo see what the model saw at each request, open {}", page.display())?)
 }
 
 fn play(runtime: &Runtime, root: &Path, with_stow: bool, progress: &ProgressBar) -> Result<Played> {
@@ -80,7 +91,7 @@ fn play(runtime: &Runtime, root: &Path, with_stow: bool, progress: &ProgressBar)
 }
 
 fn write_bills(stock: &Played, stow: &Played, out: &mut impl Write) -> Result<()> {
-    let prices = Prices::of(Release::CURRENT.flash(), &Settings::default()).context("Flash has no price")?;
+    let prices = Prices::reference();
     let sum = |played: &Played, part: fn(&Usage) -> u64| played.requests.iter().map(part).sum::<u64>() as f64;
     writeln!(out, "{:22}{:>12}{:>12}", "", "stock", "Stow")?;
     let mut row = |name: &str, decimals: usize, measure: &dyn Fn(&Played) -> f64| {

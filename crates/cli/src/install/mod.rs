@@ -4,7 +4,7 @@
 //! atomically, and the row is the last thing added and the first removed.
 
 mod patch;
-mod yaml;
+pub mod yaml;
 
 use std::fs::{self, Permissions};
 use std::io::{self, ErrorKind, Write};

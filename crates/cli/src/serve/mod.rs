@@ -1,17 +1,21 @@
 //! `dsh-stow serve`: the sidecar. One process serves all sessions of a host, until its input ends.
 
+mod live;
 mod protocol;
 mod spills;
+mod status;
 
 use std::collections::HashMap;
 use std::io::{BufRead, Write};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use stow_core::{ActivationMode, LOCATOR_PATTERN, RecallError, Session, Settings, Tool, tool_schemas};
-use stow_log::{Event, Header, Seq, repair_surrogates};
+use stow_core::{Settings, tool_schemas};
+use stow_log::{Header, repair_surrogates};
 
+use self::live::Live;
 use self::protocol::{Action, Answer, Outcome, Request, Response, VERSION};
 use self::spills::Spills;
 
@@ -42,72 +46,60 @@ pub fn run(mut input: impl BufRead, mut output: impl Write) -> Result<()> {
 #[derive(Default)]
 struct Sidecar {
     /// `None` until the adapter has started it with a protocol and settings that it accepts.
-    settings: Option<Settings>,
+    settings: Option<Arc<Settings>>,
     temp: PathBuf,
     /// A session whose log could not be followed keeps the reason, and gets no more edits.
-    sessions: HashMap<String, Result<Session, String>>,
+    sessions: HashMap<String, Result<Live, String>>,
 }
 
 impl Sidecar {
     fn handle(&mut self, id: &str, action: Action<'_>) -> Result<Answer, String> {
         match action {
             Action::Start { protocol, .. } if protocol != VERSION => {
-                Err("the engine is of another version than the adapter; restart the host".to_owned())
+                return Err("the engine is of another version than the adapter; restart the host".to_owned());
             }
             Action::Start { settings, temp, .. } => {
-                let settings = self.settings.insert(Settings::parse(&settings)?);
-                self.temp = temp;
-                Ok(Answer::Description {
-                    active: settings.activation_mode != ActivationMode::Off,
-                    tools: tool_schemas(),
-                    tools_for_all: settings.tape,
-                    locator_pattern: LOCATOR_PATTERN,
-                })
+                (self.settings, self.temp) = (Some(Arc::new(Settings::parse(&settings)?)), temp);
+                return Ok(Answer::Description { recall_tools: tool_schemas() });
             }
             Action::Open(header) => {
-                let session =
-                    Header::parse(header.get()).map(Session::new).map_err(|cause| cause.to_string());
-                self.sessions.insert(id.to_owned(), session);
-                Ok(Answer::Done)
+                let settings = self.settings.as_ref().ok_or("the engine was not started")?;
+                let live = Header::parse(header.get()).map(|header| Live::new(header, settings));
+                self.sessions.insert(id.to_owned(), live.map_err(|cause| cause.to_string()));
             }
             Action::Event(event) => {
-                if let Some(Ok(session)) = self.sessions.get_mut(id)
-                    && let Err(cause) =
-                        Event::parse(event.get(), Seq(0)).and_then(|event| session.apply(event))
-                {
+                if let Err(cause) = self.live(id)?.apply(event.get()) {
                     return self.give_up(id, cause.to_string());
                 }
-                Ok(Answer::Done)
             }
-            Action::Step { reach } => {
-                let session = self.session(id)?;
-                let plan =
-                    session.before_step(self.settings.as_ref().ok_or("the engine was not started")?, reach);
-                let appends = plan.edits.iter().map(|edit| edit.spell(session.header().format)).collect();
-                Ok(Answer::Plan { appends, warnings: plan.warnings })
+            Action::Parent(parent) => {
+                let switches = parent.and_then(|parent| Some(self.live(&parent).ok()?.session.switches()));
+                self.live(id)?.session.follow_parent(switches);
             }
+            Action::Offer => {
+                return Ok(Answer::Offer { recall: self.live(id)?.session.needs_recall_tools() });
+            }
+            Action::Plan { moment, reach } => return Ok(self.live(id)?.plan(moment, reach)),
             Action::Tool { name, arguments, reach, spills } => {
-                let session = self.session(id)?;
-                let tool = Tool::named(&name).ok_or_else(|| format!("there is no tool {name}"))?;
-                let spills = Spills { session: id, temp: &self.temp, owners: &spills };
-                let recalled = serde_json::from_str(arguments.get())
-                    .map_err(|_| RecallError::NotAnObject)
-                    .and_then(|arguments| session.recall(tool, &arguments, reach, &spills));
-                Ok(Answer::Recalled {
-                    is_error: recalled.is_err(),
-                    text: recalled.unwrap_or_else(|error| error.to_string()),
-                })
+                let temp = self.temp.clone();
+                return self.live(id)?.tool(
+                    &name,
+                    arguments.get(),
+                    reach,
+                    &Spills { session: id, temp: &temp, owners: &spills },
+                );
             }
-            Action::Close => {
-                self.sessions.remove(id);
-                Ok(Answer::Done)
+            Action::Command(arguments) => {
+                return Ok(Answer::reply(status::answer(self.live(id)?, &arguments)));
             }
+            Action::Close => drop(self.sessions.remove(id)),
         }
+        Ok(Answer::Done)
     }
 
-    fn session(&self, id: &str) -> Result<&Session, String> {
-        let session = self.sessions.get(id).ok_or_else(|| format!("session {id} is not open"))?;
-        session.as_ref().map_err(|reason| format!("session {id}: {reason}"))
+    fn live(&mut self, id: &str) -> Result<&mut Live, String> {
+        let live = self.sessions.get_mut(id).ok_or_else(|| format!("session {id} is not open"))?;
+        live.as_mut().map_err(|reason| format!("session {id}: {reason}"))
     }
 
     fn give_up(&mut self, id: &str, reason: String) -> Result<Answer, String> {

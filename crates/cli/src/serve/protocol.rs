@@ -32,7 +32,12 @@ pub enum Action<'a> {
     /// The session's header. Its events follow from the first.
     Open(#[serde(borrow)] &'a RawValue),
     Event(#[serde(borrow)] &'a RawValue),
-    Step {
+    /// A child's parent, if that is live.
+    Parent(Option<String>),
+    /// Which tools the agent is to have.
+    Offer,
+    Plan {
+        moment: Moment,
         reach: Option<Reach>,
     },
     Tool {
@@ -42,7 +47,22 @@ pub enum Action<'a> {
         reach: Reach,
         spills: SpillOwners,
     },
+    /// What followed `/stow`.
+    Command(String),
     Close,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Moment {
+    /// Before the host considers compacting.
+    Step,
+    /// After the host and every other plugin have had their say.
+    Request,
+    /// The provider refused the request as too large.
+    Refused,
+    /// And nothing else is going to retry it.
+    Abandoned,
 }
 
 #[derive(Deserialize)]
@@ -70,19 +90,26 @@ pub enum Outcome {
 #[serde(untagged, rename_all_fields = "camelCase")]
 pub enum Answer {
     Description {
-        active: bool,
-        tools: Vec<Value>,
-        /// Otherwise the tools are only for agents that see text matching `locator_pattern`.
-        tools_for_all: bool,
-        locator_pattern: &'static str,
+        recall_tools: Vec<Value>,
+    },
+    Offer {
+        recall: bool,
     },
     Plan {
         appends: Vec<Append>,
         warnings: Vec<String>,
     },
-    Recalled {
+    Reply {
         text: String,
+        /// The text and its images, if it has any.
+        content: Option<Value>,
         is_error: bool,
     },
     Done,
+}
+
+impl Answer {
+    pub fn reply(said: Result<String, String>) -> Self {
+        Self::Reply { is_error: said.is_err(), text: said.unwrap_or_else(|error| error), content: None }
+    }
 }

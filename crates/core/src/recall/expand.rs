@@ -27,7 +27,9 @@ impl<'a> Recall<'a> {
             };
             result.text = part("block", blocks.into_iter(), number)?.to_owned().into();
         }
-        let mut page = Page { title: text::describe_result(&call, &result), body: result.text.into_owned() };
+        let images = call.result().into_iter().flat_map(|node| self.transcript.nodes[node].message.images());
+        let title = text::describe_result(&call, &result);
+        let mut page = Page { title, body: result.text.into_owned(), images: images.cloned().collect() };
         if let Some(pattern) = arguments.text("grep")? {
             grep(&mut page, pattern)?;
         } else if let Some(range) = arguments.text("lines")? {
@@ -36,7 +38,7 @@ impl<'a> Recall<'a> {
         Ok(page)
     }
 
-    fn find_call(&self, arguments: &Arguments<'_>) -> Result<Call<'a>, RecallError> {
+    pub(super) fn find_call(&self, arguments: &Arguments<'_>) -> Result<Call<'a>, RecallError> {
         let direct = match arguments.number("seq")? {
             Some(seq) => self.call_at_seq(seq, arguments.number("formatVersion")?)?,
             None if arguments.get("turn").is_none() => return Err(RecallError::NoAddress),

@@ -4,8 +4,9 @@ use stow_log::Source;
 
 use super::{Arguments, Recall};
 use crate::RecallError;
+use crate::action::Action;
 use crate::text::Page;
-use crate::transcript::{Action, Call, Item, StepIx, Transcript};
+use crate::transcript::{Call, Item, StepIx, Transcript};
 
 impl Recall<'_> {
     pub(super) fn turn(&self, arguments: &Arguments<'_>) -> Result<Page, RecallError> {
@@ -18,7 +19,10 @@ impl Recall<'_> {
                 Item::Message(node) => {
                     let message = &transcript.nodes[node].message;
                     if message.source() != Some(&Source::Stow) {
-                        page.add_message(message, transcript.delegated_prompt == Some(node));
+                        page.add_message(
+                            message,
+                            transcript.ledger.is_delegated_prompt(transcript.nodes[node].seq),
+                        );
                     }
                 }
                 Item::Step(step) if is_full => self.add_step(&mut page, step),
@@ -48,6 +52,10 @@ impl Recall<'_> {
                 page.add_index_line(&call, self.reach);
             } else {
                 page.add_call(&call, &self.result_of(&call));
+                if call.result().is_some_and(|node| transcript.nodes[node].message.images().next().is_some())
+                {
+                    page.add_image_line(&call, self.reach);
+                }
             }
         }
     }

@@ -3,18 +3,21 @@
 mod arguments;
 mod expand;
 mod history;
+mod query;
 mod search;
 mod spill;
 
 use serde_json::Value;
-use stow_log::StepId;
+use stow_log::{Image, StepId};
 
 use self::arguments::Arguments;
+pub use self::query::{Found, Query};
 pub(crate) use self::search::KINDS;
-pub use self::spill::SpillStore;
 pub(crate) use self::spill::{Fidelity, Recalled};
+pub use self::spill::{NoSpills, SpillStore};
+use crate::action::Action;
 use crate::text::{Page, clip};
-use crate::transcript::{StepIx, Transcript, Turn};
+use crate::transcript::{Call, CallId, StepIx, Transcript, Turn};
 use crate::{Reach, RecallError};
 
 /// The host spills a result at 50,000 bytes; the rest is room for a program's JSON quoting.
@@ -46,6 +49,30 @@ impl Tool {
     }
 }
 
+/// One page of a recall tool's answer.
+#[derive(Debug, PartialEq)]
+pub struct Recollection {
+    pub text: String,
+    pub images: Vec<Image>,
+}
+
+/// The direct results that `call` asked a recall tool to show.
+pub(crate) fn results_asked_for(transcript: &Transcript, call: &Call<'_>) -> Vec<CallId> {
+    let Some(tool) = Tool::named(call.name).filter(|_| *call.action == Action::Recall) else {
+        return Vec::new();
+    };
+    let (recall, arguments) =
+        (Recall { transcript, reach: Reach::Direct, spills: &NoSpills }, call.parsed_arguments());
+    let asked = Arguments::of(tool, &arguments).and_then(|arguments| match tool {
+        Tool::ExpandResult => Ok(vec![recall.find_call(&arguments)?.id]),
+        Tool::RecallStep => {
+            Ok(transcript.direct_calls(recall.find_step(&arguments)?).map(|call| call.id).collect())
+        }
+        Tool::RecallTurn | Tool::RecallSearch => Ok(Vec::new()),
+    });
+    asked.unwrap_or_default()
+}
+
 pub(crate) struct Recall<'a> {
     pub transcript: &'a Transcript,
     pub reach: Reach,
@@ -53,19 +80,32 @@ pub(crate) struct Recall<'a> {
 }
 
 impl<'a> Recall<'a> {
-    pub fn answer(&self, tool: Tool, arguments: &Value) -> Result<String, RecallError> {
+    pub fn answer(&self, tool: Tool, arguments: &Value) -> Result<Recollection, RecallError> {
         let arguments = Arguments::of(tool, arguments)?;
-        let whole = match tool {
-            Tool::RecallTurn => self.turn(&arguments)?,
-            Tool::RecallStep => self.step(&arguments)?,
-            Tool::RecallSearch => self.search(&arguments)?,
-            Tool::ExpandResult => self.expand(&arguments)?,
-        };
-        self.paged(tool, &arguments, &whole)
+        self.paged(tool, &arguments, &self.whole(tool, &arguments)?)
+    }
+
+    pub fn unpaged(&self, tool: Tool, arguments: &Value) -> Result<String, RecallError> {
+        let whole = self.whole(tool, &Arguments::of(tool, arguments)?)?;
+        Ok(format!("{}\n{}", whole.heading(1, 1, None), whole.body))
+    }
+
+    fn whole(&self, tool: Tool, arguments: &Arguments<'_>) -> Result<Page, RecallError> {
+        match tool {
+            Tool::RecallTurn => self.turn(arguments),
+            Tool::RecallStep => self.step(arguments),
+            Tool::RecallSearch => self.search(arguments),
+            Tool::ExpandResult => self.expand(arguments),
+        }
     }
 
     /// After their first lines, the pages join to exactly the whole body.
-    fn paged(&self, tool: Tool, arguments: &Arguments<'_>, whole: &Page) -> Result<String, RecallError> {
+    fn paged(
+        &self,
+        tool: Tool,
+        arguments: &Arguments<'_>,
+        whole: &Page,
+    ) -> Result<Recollection, RecallError> {
         // A byte for each token of the window is under a third of it.
         let size =
             self.transcript.window.map_or(PAGE_BYTES, |window| window.clamp(LEAST_PAGE_BYTES, PAGE_BYTES));
@@ -73,7 +113,11 @@ impl<'a> Recall<'a> {
         let page = arguments.ordinal("page")?.unwrap_or(1);
         let body = nth(pages.iter(), page).ok_or(RecallError::NoSuchPage { page, pages: pages.len() })?;
         let next = (page < pages.len() as u64).then(|| self.reach.call(tool, &arguments.for_page(page + 1)));
-        Ok(format!("{}\n{body}", whole.heading(page as usize, pages.len(), next)))
+        let images = if next.is_none() { whole.images.clone() } else { Vec::new() };
+        Ok(Recollection {
+            text: format!("{}\n{body}", whole.heading(page as usize, pages.len(), next)),
+            images,
+        })
     }
 
     fn find_turn(&self, arguments: &Arguments<'_>) -> Result<(u32, &'a Turn), RecallError> {

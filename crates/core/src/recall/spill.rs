@@ -16,6 +16,15 @@ pub trait SpillStore {
     fn load(&self, path: &str, inherited: bool) -> Result<String, &'static str>;
 }
 
+/// For reading a log away from its host.
+pub struct NoSpills;
+
+impl SpillStore for NoSpills {
+    fn load(&self, _: &str, _: bool) -> Result<String, &'static str> {
+        Err("only the log was read")
+    }
+}
+
 pub(crate) struct Recalled<'a> {
     pub text: Cow<'a, str>,
     pub fidelity: Fidelity,

@@ -8,7 +8,7 @@ use super::layout::{Kind, Layout, Unit};
 use super::note::Note;
 use super::view::View;
 use super::work::{Detail, Work};
-use crate::authority::{self, Quote};
+use crate::authority::{self, Extent, Origin, Place, Quote};
 use crate::transcript::{BLOCK_FRAMING, Item, NodeIx, StepIx, Transcript};
 use crate::{Reach, Tokens, text};
 
@@ -34,6 +34,7 @@ pub(super) struct Draft {
     /// The first surface position that changes.
     pub start: usize,
     pub removed: Tokens,
+    pub removed_messages: usize,
 }
 
 /// Neighbouring units that one entry replaces.
@@ -62,14 +63,15 @@ impl Draft {
             .into_iter()
             .map(|units| Run::new(transcript, layout, units))
             .collect();
-        let mut state = authority::of_state(transcript);
+        let mut view = View::beside(transcript, layout, runs.iter().map(|run| run.units.clone()));
+        let state = transcript.ledger.state().filter_map(|ix| transcript.ledger.quote(ix));
+        let mut state: Vec<_> = state.filter(|quote| !view.keeps_any(&quote.record.holders)).collect();
         let mut budget = DETAIL_BYTES;
         if let Scope::Squeeze { excess } = scope {
             budget = SQUEEZED_DETAIL_BYTES;
             give_way(runs.iter_mut().flat_map(Run::quotes).chain(&mut state).collect(), excess);
         }
 
-        let mut view = View::beside(transcript, layout, runs.iter().map(|run| run.units.clone()));
         // The note's entry is short-lived, so it comes last and no other entry leans on what it shows.
         let (last, lasting) = runs.split_last()?;
         let mut texts: Vec<_> = (lasting.iter().rev())
@@ -81,7 +83,8 @@ impl Draft {
         let note = Note::of(transcript, layout, state, &mut view, matches!(scope, Scope::Squeeze { .. }));
         texts.push(entry.finish(Some(&note)));
 
-        let mut draft = Self { edits: Vec::new(), start: usize::MAX, removed: Tokens(0.0) };
+        let mut draft =
+            Self { edits: Vec::new(), start: usize::MAX, removed: Tokens(0.0), removed_messages: 0 };
         for (run, text) in runs.iter().zip(texts) {
             draft.add(transcript, &layout.units[run.units.clone()], text);
         }
@@ -98,6 +101,7 @@ impl Draft {
         self.removed += units.iter().map(|unit| unit.tokens).sum::<Tokens>()
             - Tokens::of_bytes(text.len())
             - BLOCK_FRAMING;
+        self.removed_messages += hidden.len() - 1;
         self.edits.push(Edit::Seal { hides: hidden.iter().map(|(seq, _)| *seq).collect(), text });
     }
 }
@@ -135,7 +139,8 @@ fn covered(transcript: &Transcript, layout: &Layout, scope: Scope) -> Vec<Range<
 
 fn reply_stays(transcript: &Transcript, step: StepIx, tokens: Tokens, scope: Scope) -> bool {
     let is_short = tokens <= SHORT_REPLY;
-    if authority::is_recent_reply(transcript, step) {
+    let ledger = &transcript.ledger;
+    if ledger.reply_at(transcript.steps[step].id).is_some_and(|reply| ledger.is_recent_reply(reply)) {
         is_short || !transcript.reply_of(step).blocks.iter().any(|block| matches!(block, Block::Reasoning(_)))
     } else {
         is_short && scope == Scope::Fresh
@@ -144,12 +149,13 @@ fn reply_stays(transcript: &Transcript, step: StepIx, tokens: Tokens, scope: Sco
 
 /// Reduces quotes, by rank and then oldest first, until `excess` is saved.
 fn give_way(mut quotes: Vec<&mut Quote<'_>>, excess: Tokens) {
-    quotes.sort_by_key(|quote| quote.kind.rank());
+    quotes.sort_by_key(|quote| quote.record.kind.rank());
     let mut due = excess.bytes();
     for quote in quotes {
         let saved = text::saved_by_reducing(quote);
-        if due > 0 && saved > 0 {
-            quote.reduced = true;
+        // No tool recalls the host's state, so that stays whole.
+        if due > 0 && saved > 0 && quote.record.place != Place::State {
+            quote.extent = Extent::Opening;
             due = due.saturating_sub(saved);
         }
     }
@@ -159,6 +165,8 @@ impl<'a> Run<'a> {
     fn new(transcript: &'a Transcript, layout: &Layout, units: Range<usize>) -> Self {
         let items: Vec<_> =
             layout.units[units.clone()].iter().flat_map(|unit| unit.items(transcript)).collect();
+        let ledger = &transcript.ledger;
+        let quotes = |origin| ledger.records_of(origin).filter_map(|ix| ledger.quote(ix));
         let mut parts = Vec::new();
         // Where the open stretch of work is in `parts`. A message from someone, or a reply, ends it.
         let mut stretch: Option<usize> = None;
@@ -173,15 +181,13 @@ impl<'a> Run<'a> {
                             parts.push((turn, Part::Work(vec![step])));
                         }
                     }
-                    let reply = authority::reply(transcript, step);
-                    stretch = stretch.filter(|_| reply.is_none());
-                    let of_calls =
-                        transcript.calls(step).flat_map(|call| authority::of_call(transcript, &call));
-                    parts.extend(of_calls.chain(reply).map(|quote| (turn, Part::Quote(quote))));
+                    let id = transcript.steps[step].id;
+                    stretch = stretch.filter(|_| ledger.reply_at(id).is_none());
+                    parts.extend(quotes(Origin::Step(id)).map(|quote| (turn, Part::Quote(quote))));
                 }
                 Item::Message(node) => {
                     let turn = transcript.nodes[node].turn;
-                    if let Some(quote) = authority::of_message(transcript, node) {
+                    if let Some(quote) = quotes(Origin::Message(transcript.nodes[node].seq)).next() {
                         stretch = None;
                         parts.push((turn, Part::Quote(quote)));
                     } else if transcript.nodes[node].message.source() == Some(&Source::JobNotice) {
@@ -213,11 +219,11 @@ impl<'a> Run<'a> {
             let detail = budget.detail();
             let text = match part {
                 Part::Work(steps) => text::work(&Work::of(transcript, steps, detail, view), reach),
-                Part::Quote(quote) => text::quote(quote, detail, reach),
+                Part::Quote(quote) => text::entry_quote(quote, detail, reach),
                 Part::Notice(node) => text::notice(&transcript.nodes[*node].message.text(), detail),
             };
-            let is_reply = matches!(part, Part::Quote(quote) if quote.kind == authority::Kind::Reply);
-            if !matches!(part, Part::Quote(quote) if !(is_reply && quote.reduced)) {
+            let is_reply = matches!(part, Part::Quote(quote) if quote.record.kind == authority::Kind::Reply);
+            if !matches!(part, Part::Quote(quote) if !(is_reply && quote.extent != Extent::Whole)) {
                 budget.spend(text.len());
             }
             view.add(&text);

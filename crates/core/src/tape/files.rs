@@ -6,7 +6,8 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::view::{PathName, View};
-use crate::transcript::{Action, Call, CallId, Transcript};
+use crate::action::Action;
+use crate::transcript::{Call, CallId, Transcript};
 
 /// Edits this many steps before the latest one are still part of the same piece of work.
 const EDIT_STEPS: usize = 6;

@@ -1,11 +1,13 @@
 //! The surface, cut into the units that a seal may cover or must leave.
 
+use std::collections::HashSet;
+use std::mem::discriminant;
 use std::ops::Range;
 
-use stow_log::{Placement, Role, Source, StepId};
+use stow_log::{Role, Source, StepId};
 
 use crate::transcript::{Item, Node, NodeIx, StepIx, Transcript};
-use crate::{Tokens, authority, text};
+use crate::{Tokens, text};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Kind {
@@ -124,10 +126,11 @@ fn is_paired(transcript: &Transcript, step: StepIx, results_in_view: usize) -> b
 fn step_kind(transcript: &Transcript, step: StepIx) -> Kind {
     let record = &transcript.steps[step];
     let results = transcript.direct_calls(step).filter_map(|call| call.result());
-    // The recall tools return text only, so a step with an image has to stay.
-    let has_image = results.chain([record.reply]).any(|node| transcript.nodes[node].message.has_opaque());
+    // The recall tools return text and the images in results, so a step with anything else has to stay.
+    let has_opaque = results.chain([record.reply]).any(|node| transcript.nodes[node].message.has_opaque());
+    let has_opaque = has_opaque || transcript.reply_of(step).images().next().is_some();
     let is_unseen = step + 1 == transcript.steps.len() && !record.calls.is_empty();
-    if has_image || is_unseen {
+    if has_opaque || is_unseen {
         Kind::Fixed
     } else if !record.calls.is_empty() {
         Kind::Work(step)
@@ -145,30 +148,36 @@ struct Live {
 
 impl Live {
     fn of(transcript: &Transcript) -> Self {
-        let from = |source: Source| {
-            let nodes = transcript.surface.nodes().iter().map(|(_, ix)| *ix);
-            nodes.filter(move |ix| transcript.nodes[*ix].message.source() == Some(&source))
+        let mut seen = HashSet::new();
+        let is_latest = |ix: &NodeIx| match transcript.nodes[*ix].message.source() {
+            Some(source @ (Source::RuntimeContext(_) | Source::Clock | Source::GoalRound | Source::User)) => {
+                seen.insert(discriminant(source))
+            }
+            _ => false,
         };
-        let latest = [Source::RuntimeContext, Source::Clock, Source::GoalRound, Source::User];
-        let mut nodes: Vec<_> = latest.into_iter().filter_map(|source| from(source).next_back()).collect();
-        nodes.extend(transcript.delegated_prompt);
-        Self { nodes }
+        Self { nodes: transcript.surface.nodes().iter().rev().map(|(_, ix)| *ix).filter(is_latest).collect() }
     }
 
     fn message_kind(&self, transcript: &Transcript, ix: NodeIx, source: &Source) -> Kind {
         let node = &transcript.nodes[ix];
-        if node.message.placement != Placement::Append {
+        if node.message.is_replacement() {
             return entry_kind(node, ix, source);
         }
         let is_unseen = node.born == transcript.steps.len();
-        if is_unseen || node.turn == 0 || node.message.has_opaque() || self.nodes.contains(&ix) {
+        let has_attachment = node.message.has_opaque() || node.message.images().next().is_some();
+        let is_live = self.nodes.contains(&ix) || transcript.ledger.is_delegated_prompt(node.seq);
+        if is_unseen || node.turn == 0 || has_attachment || is_live {
             return Kind::Fixed;
         }
         match source {
-            Source::RuntimeContext if node.turn == transcript.turn() => Kind::Fixed,
-            Source::RuntimeContext | Source::Clock | Source::GoalRound => Kind::Stale(ix),
+            Source::RuntimeContext(_) if node.turn == transcript.turn() => Kind::Fixed,
+            Source::RuntimeContext(_) | Source::Clock | Source::GoalRound => Kind::Stale(ix),
             Source::JobNotice | Source::RepeatReminder => Kind::Stale(ix),
-            _ if authority::is_message(source) => Kind::Voice(ix),
+            Source::User
+            | Source::Answer
+            | Source::Skill
+            | Source::Agent { .. }
+            | Source::ChildSettled { .. } => Kind::Voice(ix),
             _ => Kind::Fixed,
         }
     }

@@ -13,21 +13,29 @@ mod view;
 mod work;
 
 pub(crate) use note::Note;
+pub(crate) use pressure::Pressure;
 pub(crate) use view::PathName;
 pub(crate) use work::{Deed, Detail, Work};
 
 use self::draft::Draft;
 use self::layout::Layout;
 use self::money::Market;
-use self::pressure::Pressure;
 use crate::transcript::Transcript;
-use crate::{Plan, Reach, Settings, text};
+use crate::{Plan, Reach, Reason, Settings, text};
 
-pub(crate) fn plan(transcript: &Transcript, settings: &Settings, reach: Reach) -> Plan {
+pub(crate) fn balance(transcript: &Transcript, settings: &Settings) -> Reason {
+    Market::of(transcript, settings).balance(&Layout::of(transcript))
+}
+
+pub(crate) fn plan(
+    transcript: &Transcript,
+    settings: &Settings,
+    pressure: Option<&Pressure>,
+    reach: Reach,
+) -> Plan {
     let layout = Layout::of(transcript);
     let draft = |scope| Draft::of(transcript, &layout, scope, reach);
-    let chosen = Pressure::on(transcript)
-        .and_then(|pressure| pressure.relieve(&layout, draft))
+    let chosen = (pressure.and_then(|pressure| pressure.relieve(&layout, draft)))
         .or_else(|| Market::of(transcript, settings).best(&layout, draft));
     Plan {
         edits: chosen.map(|draft| draft.edits).unwrap_or_default(),

@@ -1,16 +1,13 @@
 //! Whether a seal pays.
 
-use stow_log::Role;
-
 use super::draft::{Draft, Scope};
 use super::layout::Layout;
 use crate::transcript::Transcript;
-use crate::{Prices, Settings, Tokens, Usd};
+use crate::{Prices, Reason, Settings, Tokens, Usd};
 
 /// A session is expected to last as many requests again, within these bounds.
 const HORIZON: (usize, usize) = (10, 60);
-/// One look-up is a request in which the model thinks this much, and then reads this much afresh.
-const LOOKUP_OUTPUT: Tokens = Tokens(650.0);
+/// One look-up is a request in which the model thinks, and then reads this much afresh.
 const LOOKUP_READ: Tokens = Tokens(2_000.0);
 /// The look-ups that one seal causes. Work in progress needs its history more than a new prompt does.
 const LOOKUPS_AT_TURN_START: f64 = 0.3;
@@ -31,7 +28,10 @@ pub(super) struct Market<'a> {
 
 impl<'a> Market<'a> {
     pub fn of(transcript: &'a Transcript, settings: &Settings) -> Self {
-        let listed = Prices::of(&transcript.request.model, settings).unwrap_or(Prices::UNKNOWN);
+        let listed = settings
+            .prices
+            .at(&transcript.request.provider, &transcript.request.model, transcript.now_ms)
+            .unwrap_or_else(Prices::reference);
         Self {
             transcript,
             prices: listed.at_hit_rate(transcript.cache.hit_rate()),
@@ -40,18 +40,22 @@ impl<'a> Market<'a> {
         }
     }
 
+    /// Each seal has much the same price, so the cheapest rhythm is to seal once
+    /// carrying the history has cost as much as sealing it would.
+    pub fn balance(&self, layout: &Layout) -> Reason {
+        let raw: Tokens = layout.raw().map(|unit| unit.tokens).sum();
+        let least = if self.at_turn_start { LEAST_AT_TURN_START } else { LEAST_INSIDE_TURN };
+        let Some(first) = layout.units.get(layout.frontier).filter(|_| raw >= least) else {
+            return Reason::TooLittle { raw };
+        };
+        let carried: Tokens = layout.raw().map(|unit| unit.tokens * unit.age as f64).sum();
+        Reason::Balance { raw, rent: carried.at(self.prices.hit), price: self.price(first.span.start, raw) }
+    }
+
     /// The seal that gains most, if one gains anything and waiting would not gain more.
     pub fn best(&self, layout: &Layout, draft: impl Fn(Scope) -> Option<Draft>) -> Option<Draft> {
-        let raw: Tokens = layout.raw().map(|unit| unit.tokens).sum();
-        if raw < if self.at_turn_start { LEAST_AT_TURN_START } else { LEAST_INSIDE_TURN } {
-            return None;
-        }
-        // Each seal has much the same price, so the cheapest rhythm is to seal once
-        // carrying the history has cost as much as sealing it would.
-        let carried: Tokens = layout.raw().map(|unit| unit.tokens * unit.age as f64).sum();
-        let rent = carried.at(self.prices.hit);
-        let start = layout.units.get(layout.frontier)?.span.start;
-        if rent < self.price(start, raw) {
+        let Reason::Balance { raw, rent, price } = self.balance(layout) else { return None };
+        if rent < price {
             return None;
         }
         let fresh = draft(Scope::Fresh).filter(|fresh| rent >= self.price(fresh.start, fresh.removed))?;
@@ -71,22 +75,14 @@ impl<'a> Market<'a> {
             0 => Tokens(0.0),
             _ => transcript.preamble() + transcript.visible().take(nodes).map(|node| node.tokens).sum(),
         };
-        let still_intact = if self.rewrites_head() { 0 } else { intact.min(start) };
+        let still_intact = if transcript.edit_rewrites_head() { 0 } else { intact.min(start) };
         let billed_again = prefix(intact) - prefix(still_intact) - removed;
 
         let Prices { hit, miss, output } = self.prices;
-        let lookup =
-            LOOKUP_OUTPUT.at(output) + LOOKUP_READ.at(miss) + (transcript.context() - removed).at(hit);
+        let lookup = transcript.lookups.output().at(output)
+            + LOOKUP_READ.at(miss)
+            + (transcript.context() - removed).at(hit);
         let lookups = if self.at_turn_start { LOOKUPS_AT_TURN_START } else { LOOKUPS_INSIDE_TURN };
-        billed_again.at(miss - hit) + lookup * lookups
-    }
-
-    /// After any replacement the host moves later system prompts and tools to the head of the request.
-    fn rewrites_head(&self) -> bool {
-        let mut prompts = (self.transcript.visible())
-            .filter(|node| node.message.role == Role::System && !node.message.blocks.is_empty());
-        let head = prompts.next().map(|node| &node.message.blocks);
-        self.transcript.late_tools
-            || prompts.next_back().is_some_and(|latest| Some(&latest.message.blocks) != head)
+        billed_again.at(miss - hit) + lookup * (lookups * transcript.lookups.frequency())
     }
 }

@@ -8,9 +8,10 @@ use stow_log::Block;
 use super::files::{self, Excerpt};
 use super::layout::{Kind, Layout};
 use super::view::{View, paths_in};
+use crate::action::Action;
 use crate::authority::Quote;
 use crate::text;
-use crate::transcript::{Action, Call, StepIx, Transcript};
+use crate::transcript::{Call, StepIx, Transcript};
 
 const RECENT_STEPS: usize = 20;
 const EXCERPT_BYTES: usize = 9_000;

@@ -1,6 +1,9 @@
 //! What the model will see beside a new entry, so that the entry need not repeat it.
 
+use std::collections::HashSet;
 use std::ops::Range;
+
+use stow_log::Seq;
 
 use super::layout::{Kind, Layout};
 use crate::transcript::Transcript;
@@ -11,6 +14,7 @@ pub(super) struct View {
     tape: String,
     /// Everything else that stays, some of which the next seal will cover.
     rest: String,
+    staying: HashSet<Seq>,
 }
 
 /// A path is spelled out once on the tape, and goes by its last part after that.
@@ -31,11 +35,16 @@ impl View {
         let mut view = Self::default();
         for (unit, _) in layout.units.iter().zip(stays).filter(|(_, stays)| *stays) {
             let text = if matches!(unit.kind, Kind::Entry(_)) { &mut view.tape } else { &mut view.rest };
-            for (_, node) in &transcript.surface.nodes()[unit.span.clone()] {
+            for (seq, node) in &transcript.surface.nodes()[unit.span.clone()] {
+                view.staying.insert(*seq);
                 transcript.nodes[*node].message.texts().for_each(|block| text.extend([block, "\n"]));
             }
         }
         view
+    }
+
+    pub fn keeps_any(&self, messages: &[Seq]) -> bool {
+        messages.iter().any(|seq| self.staying.contains(seq))
     }
 
     pub fn add(&mut self, text: &str) {

@@ -3,14 +3,14 @@
 use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::hash::Hash;
-use std::sync::LazyLock;
 
 use indexmap::IndexSet;
-use regex::Regex;
 
 use super::view::{PathName, View, paths_in};
+use crate::action::{Action, started_child};
+use crate::fold::PROBLEM;
 use crate::text;
-use crate::transcript::{Action, Call, Children, Exit, StepIx, Transcript};
+use crate::transcript::{Call, StepIx, Transcript};
 
 const MAX_FILES: usize = 40;
 const MAX_BRIEF_FILES: usize = 12;
@@ -108,7 +108,7 @@ impl<'a> Work<'a> {
             changed: Latest::of(changed(), limit, |path| *path).map(|path| view.name(path)),
             cut_short: steps.last().and_then(|step| cut_short(transcript, *step)),
             example: (calls.iter().filter(|call| call.id.nested.is_none()).copied())
-                .max_by_key(|call| (has_failed(call), call.action.path().is_none(), call.text().len())),
+                .max_by_key(|call| (call.has_failed(), call.action.path().is_none(), call.text().len())),
             ..Self::default()
         };
         if detail == Detail::Brief {
@@ -144,11 +144,6 @@ fn cut_short(transcript: &Transcript, step: StepIx) -> Option<&str> {
     transcript.turns.get(&turn)?.end.as_deref().filter(|end| is_last && *end != "completed")
 }
 
-fn has_failed(call: &Call<'_>) -> bool {
-    call.is_error()
-        || matches!(call.action, Action::Shell(_)) && matches!(Exit::of(&call.text()), Exit::Failure(_))
-}
-
 /// Commands, failures and calls of other tools, each with an allowance of its own.
 fn deeds<'a>(calls: &[Call<'a>]) -> Latest<Deed<'a>> {
     #[derive(PartialEq)]
@@ -159,9 +154,9 @@ fn deeds<'a>(calls: &[Call<'a>]) -> Latest<Deed<'a>> {
     }
     let group = |call: &Call<'_>| match call.action {
         Action::Plan => None,
-        _ if has_failed(call) => Some(Group::Failure),
+        _ if call.has_failed() => Some(Group::Failure),
         Action::Shell(_) => Some(Group::Command),
-        Action::Delegate if Children::started(&call.text()).is_none() => None,
+        Action::Delegate if started_child(&call.text()).is_none() => None,
         Action::Delegate | Action::Send { .. } | Action::Program | Action::Other => Some(Group::Other),
         _ => None,
     };
@@ -186,12 +181,6 @@ fn deeds<'a>(calls: &[Call<'a>]) -> Latest<Deed<'a>> {
 }
 
 fn problem_line(output: &str) -> &str {
-    #[allow(clippy::expect_used)]
-    static PROBLEM: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern =
-            r"(?i-u:error\b|\bfail(?:ed|ure)?\b|\bpanicked\b|exception\b|\bfatal\b|not found|no such|denied)";
-        Regex::new(&format!("{pattern}|错误|失败")).expect("the pattern is valid")
-    });
     let lines = || output.lines().map(str::trim).filter(|line| !line.is_empty());
     let is_marker = |line: &&str| line.starts_with('[') && line.ends_with(']');
     lines()
@@ -219,10 +208,11 @@ fn command_paths<'a>(calls: &[Call<'a>], listed: &[Deed<'a>], view: &View) -> Ve
 
 /// The longest remarks, in order: those hold findings, where short ones announce the next call.
 fn remarks<'a>(transcript: &'a Transcript, steps: &[StepIx]) -> Vec<(u32, Cow<'a, str>)> {
-    let mut remarks: Vec<_> = (steps.iter().filter(|step| !transcript.steps[**step].closing))
-        .map(|step| (transcript.steps[*step].id.step, transcript.reply_of(*step).text()))
-        .filter(|(_, text)| !text.trim().is_empty())
-        .collect();
+    let mut remarks: Vec<_> =
+        (steps.iter().filter(|step| transcript.ledger.reply_at(transcript.steps[**step].id).is_none()))
+            .map(|step| (transcript.steps[*step].id.step, transcript.reply_of(*step).text()))
+            .filter(|(_, text)| !text.trim().is_empty())
+            .collect();
     remarks.sort_by_key(|(_, text)| Reverse(text.len()));
     let mut left = REMARK_BYTES;
     remarks.retain(|(_, remark)| {

@@ -1,27 +1,23 @@
-//! Tape entries. `docs/stored-text.md` describes their format, which later versions must go on reading.
+//! Tape entries.
 
 use std::collections::VecDeque;
 
-use stow_log::{StepId, Todo};
+use stow_log::StepId;
 
 use super::Reach;
-use super::quoting::{fenced, one_line, opening, span, word};
-use crate::authority::{Kind, Place, PlanStatus, Quote};
+use super::marks::{END_MARK, ENTRY_MARK, NOTE_MARK, TURN_MARK};
+use super::quote::{OPENING_BYTES, quote};
+use super::quoting::{one_line, span, word};
+use crate::action::{Action, Exit, started_child};
+use crate::authority::{Extent, Kind, Quote};
 use crate::tape::{Deed, Detail, Note, PathName, Work};
-use crate::transcript::{Action, Children, Exit, Item, Transcript};
-
-pub(crate) const ENTRY_MARK: &str = "[stow v1 sealed: ";
-pub(crate) const NOTE_MARK: &str = "[stow v1 latest: ";
-const END_MARK: &str = "[/stow]";
+use crate::transcript::{Item, Transcript};
 
 pub(crate) const COMMAND_BYTES: usize = 160;
 pub(crate) const REMARK_BYTES: usize = 240;
 const PATTERN_BYTES: usize = 100;
 const PROBLEM_BYTES: usize = 160;
 const REPLY_OPENING_BYTES: usize = 480;
-const OPENING_BYTES: usize = 200;
-/// More than the words and the call that follow an opening.
-const LOCATOR_BYTES: usize = 120;
 
 /// An entry being put together from its end.
 pub(crate) struct Entry {
@@ -70,10 +66,10 @@ impl Entry {
         }
         let mark = if note.is_some() { NOTE_MARK } else { ENTRY_MARK };
         let mut text = format!("{mark}{}]\n", self.covers);
-        let mut titled = 0;
+        let mut titled = None;
         for (turn, part) in &self.parts {
-            if self.spans_turns && std::mem::replace(&mut titled, *turn) != *turn {
-                text += &format!("# Turn {turn}\n");
+            if self.spans_turns && titled.replace(turn) != Some(turn) {
+                text += &format!("{TURN_MARK}{turn}\n");
             }
             text.extend([part, "\n"]);
         }
@@ -118,7 +114,7 @@ pub(crate) fn work(work: &Work<'_>, reach: Reach) -> String {
         lines.push("Includes calls made inside run_code, whose results you may not have seen.".to_owned());
     }
     lines.extend(work.cut_short.map(|reason| format!("The turn did not complete: {}.", word(reason))));
-    lines.extend(work.example.map(|call| format!("Recall, e.g. {}", reach.expand(call.at, call.id))));
+    lines.extend(work.example.map(|call| format!("Recall, e.g. {}", reach.expand(call.address()))));
     lines.join("\n")
 }
 
@@ -142,7 +138,7 @@ fn deed(Deed { call, problem }: &Deed<'_>) -> String {
                 (None, Some(description)) => span(&description, PATTERN_BYTES),
                 (None, None) => span(&call.input_text(), PATTERN_BYTES),
             };
-            let outcome = match Children::started(&call.text()) {
+            let outcome = match started_child(&call.text()) {
                 _ if call.is_error() => ", failed".to_owned(),
                 Some(child) if *action == Action::Delegate => format!(", started as {}", word(child)),
                 _ => String::new(),
@@ -161,45 +157,12 @@ pub(crate) fn notice(text: &str, detail: Detail) -> String {
 }
 
 /// `detail` sets how much of an old reply is shown; it never affects other authority.
-pub(crate) fn quote(quote: &Quote<'_>, detail: Detail, reach: Reach) -> String {
-    let author = match &quote.kind {
-        Kind::Prompt { outcome: None } => "The user wrote (turn still open)".to_owned(),
-        Kind::Prompt { outcome: Some(outcome) } => format!("The user wrote (turn {})", word(outcome)),
-        Kind::Question => "You asked the user".to_owned(),
-        Kind::Answer => "The user answered".to_owned(),
-        Kind::Plan(PlanStatus::Approved) => "Your plan, approved by the user".to_owned(),
-        Kind::Plan(PlanStatus::Superseded) => "Your plan, approved but superseded by a later one".to_owned(),
-        Kind::Plan(PlanStatus::NotApproved) => "Your plan, not approved".to_owned(),
-        Kind::PlanFeedback => "The user's feedback on it".to_owned(),
-        Kind::Goal { phase } => format!("The goal ({})", word(phase)),
-        Kind::Todos => "Your todo list".to_owned(),
-        Kind::RunningChild { id } => format!("Subagent {} is still running; you told it", word(id)),
-        Kind::ChildResult => "A subagent reported (not the user's words)".to_owned(),
-        Kind::AgentMessage => "Another agent wrote".to_owned(),
-        Kind::Skill => "A loaded skill, still in force".to_owned(),
-        Kind::Reply => "You replied".to_owned(),
-    };
-    let bytes = match (&quote.kind, detail) {
-        (Kind::Reply, Detail::Bare) if quote.reduced => return String::new(),
-        (Kind::Reply, Detail::Full) => REPLY_OPENING_BYTES,
-        _ => OPENING_BYTES,
-    };
-    match reach.locate(quote.place).filter(|_| quote.reduced && quote.text.len() > bytes + LOCATOR_BYTES) {
-        Some(call) => {
-            format!("{author}, starting:\n{}\nThe rest: {call}", fenced(opening(&quote.text, bytes)))
-        }
-        None => format!("{author}:\n{}", fenced(&quote.text)),
+pub(crate) fn entry_quote(quoted: &Quote<'_>, detail: Detail, reach: Reach) -> String {
+    match (quoted.record.kind, detail) {
+        (Kind::Reply, Detail::Bare) if quoted.extent != Extent::Whole => String::new(),
+        (Kind::Reply, Detail::Full) => quote(quoted, REPLY_OPENING_BYTES, Some(reach)),
+        _ => quote(quoted, OPENING_BYTES, Some(reach)),
     }
-}
-
-/// About how many bytes reducing `quote` would save.
-pub(crate) fn saved_by_reducing(quote: &Quote<'_>) -> usize {
-    let can_reduce = !quote.reduced && quote.place != Place::State;
-    if can_reduce { quote.text.len().saturating_sub(OPENING_BYTES + LOCATOR_BYTES) } else { 0 }
-}
-
-pub(crate) fn todo_list(todos: &[Todo]) -> String {
-    todos.iter().map(|todo| format!("[{}] {}", todo.status, todo.content)).collect::<Vec<_>>().join("\n")
 }
 
 pub(crate) fn unpaired_warning(StepId { turn, step }: StepId) -> String {

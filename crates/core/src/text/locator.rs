@@ -5,11 +5,7 @@ use serde_json::{Value, json};
 use stow_log::StepId;
 
 use crate::Tool;
-use crate::authority::Place;
-use crate::transcript::CallId;
-
-/// Matches text of Stow's that sends the model to a recall tool. Valid in Rust and in JavaScript.
-pub const LOCATOR_PATTERN: &str = r"^\[stow v\d+ [\s\S]*(recall_turn|recall_step|expand_result)\(";
+use crate::authority::{Address, Place};
 
 /// How an agent calls the recall tools.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -35,14 +31,14 @@ impl Reach {
             Place::Reply(StepId { turn, step }) | Place::Arguments(StepId { turn, step }) => {
                 self.call(Tool::RecallStep, &json!({"turn": turn, "step": step}))
             }
-            Place::Result(at, id) => self.expand(at, id),
+            Place::Result(address) => self.expand(address),
             Place::State => return None,
         })
     }
 
-    pub(crate) fn expand(self, at: StepId, id: CallId) -> String {
-        let mut arguments = json!({"turn": at.turn, "step": at.step, "call": id.call + 1});
-        if let Some(nested) = id.nested {
+    pub(crate) fn expand(self, Address { at, call, nested }: Address) -> String {
+        let mut arguments = json!({"turn": at.turn, "step": at.step, "call": call + 1});
+        if let Some(nested) = nested {
             arguments["nested"] = json!(nested + 1);
         }
         self.call(Tool::ExpandResult, &arguments)

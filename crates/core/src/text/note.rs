@@ -1,7 +1,7 @@
 //! The working note, inside the latest entry.
 
 use super::Reach;
-use super::entry::{path, quote};
+use super::entry::{entry_quote, path};
 use super::quoting::{fenced, span, word};
 use crate::tape::{Detail, Note};
 
@@ -14,7 +14,7 @@ const GUIDE: &str = "[stow] blocks are your own finished work, shortened by the 
 
 pub(super) fn note(note: &Note<'_>, reach: Reach) -> String {
     let mut lines = vec![GUIDE.to_owned()];
-    lines.extend(note.state.iter().map(|state| quote(state, Detail::Full, reach)));
+    lines.extend(note.state.iter().map(|state| entry_quote(state, Detail::Full, reach)));
     if !note.commands.is_empty() {
         lines.push("Recent commands:".to_owned());
         lines.extend(

@@ -20,6 +20,13 @@ pub(super) fn opening(text: &str, bytes: usize) -> &str {
     }
 }
 
+/// The end of `text`, starting with a whole line or sentence where one starts early enough.
+pub(super) fn ending(text: &str, bytes: usize) -> &str {
+    let clipped = &text[text.ceil_char_boundary(text.len().saturating_sub(bytes))..];
+    let starts = ["\n", ". ", "。"].iter().filter_map(|end| Some(clipped.find(end)? + end.len()));
+    starts.min().filter(|start| *start < bytes / 3).map_or(clipped, |start| clipped[start..].trim_start())
+}
+
 /// At most about `bytes` of `text`, around `found`.
 pub(super) fn around(text: &str, found: Range<usize>, bytes: usize) -> &str {
     let start = text.floor_char_boundary(found.start.saturating_sub(bytes.saturating_sub(found.len()) / 3));
@@ -27,7 +34,7 @@ pub(super) fn around(text: &str, found: Range<usize>, bytes: usize) -> &str {
 }
 
 /// The line of `text` that holds `found`, or the part of it nearby.
-pub(crate) fn line_around(text: &str, found: Range<usize>, bytes: usize) -> &str {
+pub fn line_around(text: &str, found: Range<usize>, bytes: usize) -> &str {
     let start = text[..found.start].rfind('\n').map_or(0, |at| at + 1);
     let end = text[found.end..].find('\n').map_or(text.len(), |at| found.end + at);
     let line = &text[start..end];

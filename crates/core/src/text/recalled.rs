@@ -1,33 +1,39 @@
 //! The words around recalled text.
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
-use stow_log::{Block, Message, Source, StepId};
+use regex::Regex;
+use stow_log::{Block, Image, Message, Source, StepId};
 
 use super::Reach;
 use super::quoting::{around, fenced, span, word};
+use crate::action::Action;
 use crate::recall::{Fidelity, Recalled};
-use crate::transcript::{Action, Call};
+use crate::transcript::Call;
 
 const INDEX_ARGUMENT_BYTES: usize = 120;
 const SNIPPET_BYTES: usize = 400;
 
 /// A recall tool's whole answer, before paging.
+#[derive(Default)]
 pub(crate) struct Page {
     pub title: String,
     pub body: String,
+    /// They come with the last page.
+    pub images: Vec<Image>,
 }
 
 impl Page {
     pub fn turn(turn: u32, end: Option<&str>) -> Self {
         Self {
             title: format!("turn {turn}, {}", end.map_or("still open".to_owned(), word)),
-            body: String::new(),
+            ..Self::default()
         }
     }
 
     pub fn step(StepId { turn, step }: StepId) -> Self {
-        Self { title: format!("turn {turn}, step {step}"), body: String::new() }
+        Self { title: format!("turn {turn}, step {step}"), ..Self::default() }
     }
 
     pub fn add_message(&mut self, message: &Message, is_delegated_prompt: bool) {
@@ -38,7 +44,7 @@ impl Page {
             other => format!("Context from {} (not the user)", word(other.map_or("the host", Source::name))),
         };
         self.quote(&author, &message.text());
-        if message.has_opaque() {
+        if message.has_opaque() || message.images().next().is_some() {
             self.body += "It also had an attachment, which cannot be shown here.\n";
         }
     }
@@ -62,10 +68,14 @@ impl Page {
         };
         let result = match call.is_error() {
             _ if !call.is_finished() => "no result".to_owned(),
-            true => format!("failed: {}", reach.expand(call.at, call.id)),
-            false => format!("{} bytes: {}", call.text().len(), reach.expand(call.at, call.id)),
+            true => format!("failed: {}", reach.expand(call.address())),
+            false => format!("{} bytes: {}", call.text().len(), reach.expand(call.address())),
         };
         self.body += &format!("Step {}, {} {subject}, {result}\n", call.at.step, word(call.name));
+    }
+
+    pub fn add_image_line(&mut self, call: &Call<'_>, reach: Reach) {
+        self.body += &format!("It also returned an image: {}\n", reach.expand(call.address()));
     }
 
     pub fn add_arguments(&mut self, call: &Call<'_>) {
@@ -98,6 +108,13 @@ impl Page {
         self.title += &format!("; {what} of {total} lines");
         self.body = body;
     }
+}
+
+/// Whether `result` starts with the heading of a recall tool's page.
+pub fn is_recalled(result: &str) -> bool {
+    static HEADING: LazyLock<Regex> =
+        crate::pattern!(r"^\[(?:turn \d+, |best \d+ of \d+ matches|no matches).*\]\n");
+    HEADING.is_match(result)
 }
 
 fn describe_call(call: &Call<'_>) -> String {
@@ -135,6 +152,7 @@ pub(crate) fn no_hits(kinds: &[&str]) -> Page {
             "Searched: {}. Not searched: reasoning, and output the host spilled to a file.",
             kinds.join(", ")
         ),
+        ..Page::default()
     }
 }
 

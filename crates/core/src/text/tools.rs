@@ -1,8 +1,27 @@
 //! The recall tools' schemas. Every request carries them, so all four must fit in 2,000 bytes.
 
+use std::sync::LazyLock;
+
 use serde_json::{Value, json};
 
-use crate::Tool;
+use crate::{Tokens, Tool};
+
+/// Other plugins use the same tool names, so a log's tools are known for Stow's by this. Keep it in every version.
+const SEARCH_DESCRIPTION: &str = "Keyword search of this session's whole history, sealed parts included.";
+
+impl Tool {
+    /// Whether a request's tool schemas, as JSON text, hold Stow's.
+    pub fn are_among(schemas: &str) -> bool {
+        schemas.contains(SEARCH_DESCRIPTION)
+    }
+}
+
+/// What the four schemas add to every request.
+pub fn schema_tokens() -> Tokens {
+    static SIZE: LazyLock<Tokens> =
+        LazyLock::new(|| Tokens::of_bytes(json!(tool_schemas()).to_string().len()));
+    *SIZE
+}
 
 pub fn tool_schemas() -> Vec<Value> {
     Tool::ALL.into_iter().map(schema).collect()
@@ -23,7 +42,7 @@ fn schema(tool: Tool) -> Value {
             &["turn", "step"],
         ),
         Tool::RecallSearch => (
-            "Keyword search of this session's whole history, sealed parts included.",
+            SEARCH_DESCRIPTION,
             json!({
                 "query": string,
                 "scope": one_of(&["auto", "dialogue"]),

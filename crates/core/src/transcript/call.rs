@@ -5,7 +5,9 @@ use std::borrow::Cow;
 use serde_json::Value;
 use stow_log::{Block, Message, NestedCall, Role, StepId};
 
-use super::{Action, Node, NodeIx, Step, StepIx, Transcript};
+use super::{Node, NodeIx, Step, StepIx, Transcript};
+use crate::action::{Action, Exit, input_text, parse_arguments};
+use crate::authority::Address;
 
 /// Indices from 0. Ordered as the calls were made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -81,13 +83,27 @@ impl<'a> Call<'a> {
         }
     }
 
+    /// An error, or a command that did not exit with 0.
+    pub fn has_failed(&self) -> bool {
+        self.is_error()
+            || matches!(self.action, Action::Shell(_)) && matches!(Exit::of(&self.text()), Exit::Failure(_))
+    }
+
+    pub fn address(&self) -> Address {
+        Address { at: self.at, call: self.id.call, nested: self.id.nested }
+    }
+
+    pub fn request(&self) -> String {
+        self.action.request(self.name, self.arguments)
+    }
+
     pub fn succeeded(&self) -> bool {
         self.is_finished() && !self.is_error()
     }
 
     /// `Null` if the model did not write JSON.
     pub fn parsed_arguments(&self) -> Value {
-        super::action::parse_arguments(self.arguments)
+        parse_arguments(self.arguments)
     }
 
     pub fn argument(&self, key: &str) -> Option<String> {
@@ -97,22 +113,8 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// The arguments' values without JSON's escapes, one a line, as a reader would quote them.
     pub fn input_text(&self) -> String {
-        fn flatten(value: &Value, text: &mut String) {
-            match value {
-                Value::String(string) => text.extend([string, "\n"]),
-                Value::Array(items) => items.iter().for_each(|item| flatten(item, text)),
-                Value::Object(fields) => fields.values().for_each(|item| flatten(item, text)),
-                other => text.extend([&other.to_string(), "\n"]),
-            }
-        }
-        let mut text = String::new();
-        match self.parsed_arguments() {
-            Value::Null => text.push_str(self.arguments),
-            value => flatten(&value, &mut text),
-        }
-        text
+        input_text(self.arguments)
     }
 }
 

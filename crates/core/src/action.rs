@@ -1,12 +1,23 @@
 //! What a call to one of the host's tools does, read from its name and arguments.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use serde_json::Value;
 use stow_log::repair_surrogates;
 
 use crate::Tool;
 
+/// Commands that print a file or a diff, at the start of a pipeline. Searching with context is reading too.
+static SHOWS_SOURCE: LazyLock<Regex> = crate::pattern!(
+    r"(?x) (?:^|[;&\n(`'\x22]|\|\||\b(?:do|then|else|sudo|exec|xargs)\s(?:[^|;&]*\s)?) \s* (?:\S*/)?
+        (?: (?:cat|sed|head|tail|nl|less|more|bat|awk|diff|type|Get-Content|gc) \s
+          | (?:git|gh\s+pr) \s+ (?:-\S+\s+(?:\S+\s+)?)* (?:diff|show|blame)\b
+          | (?:[ef]?grep|rg) \s (?:[^|;&]*\s)? -\w*[ABC]\s*\d )"
+);
+
 #[derive(Debug, PartialEq)]
-pub(crate) enum Action {
+pub enum Action {
     Read(String),
     Write(String),
     Edit(String),
@@ -26,15 +37,44 @@ pub(crate) enum Action {
 }
 
 /// `Null` if the model did not write JSON.
-pub(super) fn parse_arguments(arguments: &str) -> Value {
+pub fn parse_arguments(arguments: &str) -> Value {
     let mut json = arguments.as_bytes().to_vec();
     repair_surrogates(&mut json);
     serde_json::from_slice(&json).unwrap_or_default()
 }
 
+/// The arguments' values without JSON's escapes, one a line, as a reader would quote them.
+pub fn input_text(arguments: &str) -> String {
+    fn flatten(value: &Value, text: &mut String) {
+        match value {
+            Value::String(string) => text.extend([string, "\n"]),
+            Value::Array(items) => items.iter().for_each(|item| flatten(item, text)),
+            Value::Object(fields) => fields.values().for_each(|item| flatten(item, text)),
+            other => text.extend([&other.to_string(), "\n"]),
+        }
+    }
+    let mut text = String::new();
+    match parse_arguments(arguments) {
+        Value::Null => text.push_str(arguments),
+        value => flatten(&value, &mut text),
+    }
+    text
+}
+
+/// The id that a delegation's result announces; `None` if the result is the child's own answer.
+pub fn started_child(result: &str) -> Option<&str> {
+    let announcements = ["started subagent ", "started background subagent job "];
+    let id = announcements.iter().find_map(|announcement| result.strip_prefix(announcement))?;
+    Some(id.trim_end()).filter(|id| !id.contains(char::is_whitespace))
+}
+
 impl Action {
-    pub(super) fn of(name: &str, arguments: &str) -> Self {
-        let arguments = parse_arguments(arguments);
+    /// False for the commonest tools, whose arguments then need no parsing to track authority.
+    pub fn may_govern(name: &str) -> bool {
+        !matches!(name, "read" | "write" | "edit" | "bash" | "grep" | "glob" | "run_code" | "todo_write")
+    }
+
+    pub fn of(name: &str, arguments: &Value) -> Self {
         let text = |key| arguments.get(key).and_then(Value::as_str).map(str::to_owned);
         let action = match name {
             "read" | "read_image" => text("file_path").map(Self::Read),
@@ -53,13 +93,31 @@ impl Action {
             "skill" => text("name").map(Self::Skill),
             "todo_write" => Some(Self::Todo),
             "workflow" => Some(Self::Workflow),
-            "send_message" => text("agent_id").map(|agent| Self::Send { agent }),
+            "send_message" => {
+                text("agent_id").or_else(|| text("subagent_id")).map(|agent| Self::Send { agent })
+            }
             "job_output" => text("job_id").map(|job| Self::JobOutput { job }),
             // Each provider of children registers the tool under a name of its own.
             _ if name.contains("subagent") => text("prompt").map(|_| Self::Delegate),
             _ => Tool::named(name).map(|_| Self::Recall),
         };
         action.unwrap_or(Self::Other)
+    }
+
+    /// The model asked for a file's text or a diff, in order to read it.
+    pub fn is_reading(&self) -> bool {
+        match self {
+            Self::Shell(command) => SHOWS_SOURCE.is_match(command),
+            other => matches!(other, Self::Read(_)),
+        }
+    }
+
+    /// What the call asked, whatever description the model gave it.
+    pub fn request(&self, name: &str, arguments: &str) -> String {
+        match self {
+            Self::Shell(command) => command.clone(),
+            _ => format!("{name}{arguments}"),
+        }
     }
 
     pub fn path(&self) -> Option<&str> {

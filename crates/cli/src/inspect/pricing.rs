@@ -1,0 +1,39 @@
+//! The user's own prices: those in Stow's settings, then those in a file.
+
+use std::fs;
+
+use anyhow::{Context, Result, anyhow};
+use serde_json::json;
+use stow_core::{PriceBook, Settings};
+
+use crate::args::Pricing;
+use crate::home::Home;
+use crate::install::{Patch, read_patch, yaml};
+
+pub const HOW_TO_PRICE: &str = "To price a model: dsh-stow install --set 'prices.MODEL={hit: 0.1, miss: 1, output: 4}' \
+    (USD per million tokens), or pass --prices FILE.";
+
+pub fn price_book(options: &Pricing) -> Result<PriceBook> {
+    let mut book = installed().unwrap_or_else(|error| {
+        eprintln!("dsh-stow: the prices in Stow's settings are not used: {error:#}");
+        PriceBook::default()
+    });
+    if let Some(path) = &options.prices {
+        let read = || {
+            let prices = yaml::value(fs::read_to_string(path)?.trim_start_matches('\u{feff}'))?;
+            Settings::parse(&json!({"prices": prices})).map_err(|cause| anyhow!(cause))
+        };
+        book.0.extend(read().with_context(|| path.display().to_string())?.prices.0);
+    }
+    Ok(book)
+}
+
+fn installed() -> Result<PriceBook> {
+    let Ok(path) = Home::locate().map(|home| home.patch()) else { return Ok(PriceBook::default()) };
+    let Some(row) = Patch::parse(&path, &read_patch(&path)?)?.stow_row()? else {
+        return Ok(PriceBook::default());
+    };
+    Ok(Settings::parse(&row.config)
+        .map_err(|cause| anyhow!("{}:{}: {cause}", path.display(), row.line))?
+        .prices)
+}

@@ -1,0 +1,158 @@
+//! Which parts of a result to keep. Every kept part is exact.
+
+use std::collections::{BTreeMap, HashSet};
+use std::ops::Range;
+
+use indexmap::IndexMap;
+
+use super::{PROBLEM, Shape};
+use crate::text::clip;
+
+const LINE_BYTES: usize = 240;
+/// The last line may be the host's notice of a spill, with its path.
+const LAST_LINE_BYTES: usize = 600;
+const PROBLEM_CONTEXT_LINES: usize = 2;
+const STACK_LINES: usize = 20;
+/// After a failure, the summary and the failing case are usually at the end.
+const FAILURE_TAIL_LINES: usize = 30;
+const HITS_PER_FILE: usize = 5;
+/// What a gap's marker costs.
+const GAP_BYTES: usize = 16;
+
+pub(crate) struct Digest<'a> {
+    pub shape: Shape,
+    pub lines: Vec<&'a str>,
+    /// By line, the bytes of it that are kept, in order.
+    pub kept: BTreeMap<usize, Vec<Range<usize>>>,
+}
+
+impl<'a> Digest<'a> {
+    pub fn of(output: &'a str, shape: Shape, has_failed: bool) -> Self {
+        let mut digest = Self { shape, lines: output.lines().collect(), kept: BTreeMap::new() };
+        let (budget, count) = (shape.least_bytes() / 2, digest.lines.len());
+        // The exit status, and the host's or the tool's closing words.
+        for line in count.saturating_sub(2)..count {
+            digest.keep_ends(line, LAST_LINE_BYTES);
+        }
+        if has_failed {
+            digest.take((0..count).rev().take(FAILURE_TAIL_LINES), usize::MAX);
+        }
+        if has_failed || !matches!(shape, Shape::Search | Shape::Listing) {
+            digest.keep_problems(if has_failed { usize::MAX } else { budget });
+        }
+        match shape {
+            Shape::Search | Shape::Listing => digest.keep_each_group(budget),
+            _ if output.len() / count.max(1) > budget => {
+                (0..count)
+                    .step_by(count.div_ceil(4))
+                    .for_each(|line| digest.keep_ends(line, budget / count.min(4)));
+            }
+            Shape::Log => {
+                digest.take(0..count, budget / 4);
+                digest.take((0..count).rev(), budget / 2);
+            }
+            Shape::Data | Shape::Prose | Shape::Repeat => {
+                digest.take(0..count, budget / 2);
+                digest.take((0..count).rev(), budget / 4);
+                digest.take(digest.outline().into_iter(), budget / 4);
+            }
+        }
+        digest
+    }
+
+    fn keep(&mut self, line: usize, bytes: Range<usize>) {
+        let parts = self.kept.entry(line).or_default();
+        parts.push(bytes);
+        parts.sort_by_key(|part| part.start);
+        parts.dedup_by(|next, part| {
+            let meets = next.start <= part.end + GAP_BYTES;
+            part.end = if meets { part.end.max(next.end) } else { part.end };
+            meets
+        });
+    }
+
+    fn keep_ends(&mut self, line: usize, bytes: usize) {
+        let text = self.lines[line];
+        self.keep(line, 0..clip(text, bytes * 2 / 3).len());
+        self.keep(line, text.ceil_char_boundary(text.len().saturating_sub(bytes / 3))..text.len());
+    }
+
+    /// Keeps the starts of `lines` until `budget` is spent, and returns what is left of it.
+    fn take(&mut self, lines: impl Iterator<Item = usize>, mut budget: usize) -> usize {
+        let limit = if self.shape == Shape::Prose { 8 * LINE_BYTES } else { LINE_BYTES };
+        for line in lines {
+            if self.kept.get(&line).is_some_and(|parts| parts[0].start == 0) {
+                continue;
+            }
+            let bytes = clip(self.lines[line], limit).len();
+            let opens_gap =
+                !self.kept.contains_key(&line.wrapping_sub(1)) && !self.kept.contains_key(&(line + 1));
+            let Some(left) = budget.checked_sub(bytes + 1 + if opens_gap { GAP_BYTES } else { 0 }) else {
+                return 0;
+            };
+            budget = left;
+            self.keep(line, 0..bytes);
+        }
+        budget
+    }
+
+    /// Each distinct error, with its neighbours and the indented lines under it: the first, then from the last back.
+    fn keep_problems(&mut self, mut budget: usize) {
+        let mut seen = HashSet::new();
+        let mut problems = Vec::new();
+        for (line, text) in self.lines.iter().enumerate() {
+            for found in PROBLEM.find_iter(text) {
+                let start = text.floor_char_boundary(found.start().saturating_sub(LINE_BYTES / 2));
+                let part = clip(&text[start..], 2 * LINE_BYTES);
+                if seen.insert(part.replace(|c: char| c.is_ascii_digit(), "")) {
+                    problems.push((line, start..start + part.len()));
+                }
+            }
+        }
+        problems.get_mut(1..).unwrap_or_default().reverse();
+        for (line, part) in &problems {
+            let Some(left) = budget.checked_sub(part.len() / 2 + GAP_BYTES) else { break };
+            budget = left;
+            self.keep(*line, part.clone());
+        }
+        for (line, _) in problems {
+            let is_indented = |text: &&&str| text.starts_with([' ', '\t']);
+            let stack = self.lines[line + 1..].iter().take(STACK_LINES).take_while(is_indented).count();
+            let end = self.lines.len().min(line + 1 + stack.max(PROBLEM_CONTEXT_LINES));
+            budget = self.take(line.saturating_sub(PROBLEM_CONTEXT_LINES)..end, budget);
+        }
+    }
+
+    /// The first line for every file or folder before the second for any, so that none goes unmentioned.
+    fn keep_each_group(&mut self, budget: usize) {
+        let mut groups: IndexMap<&str, Vec<usize>> = IndexMap::new();
+        let mut heading = "";
+        for (line, text) in self.lines.iter().enumerate().filter(|(_, text)| !text.is_empty()) {
+            let group = match self.shape {
+                Shape::Listing => text.rsplit_once('/').map_or("", |(folder, _)| folder),
+                // The host's `grep` puts numbered lines under a path.
+                _ if text.starts_with("Line ") || text.starts_with(|c: char| c.is_ascii_digit()) => heading,
+                _ => {
+                    heading = text.split(':').next().unwrap_or(text);
+                    heading
+                }
+            };
+            groups.entry(group).or_default().push(line);
+        }
+        let nth = |rank: usize| groups.values().filter_map(move |lines| lines.get(rank).copied());
+        // Which files matched is most of a search's answer, so their names have an allowance of their own.
+        self.take(nth(0), budget);
+        let deepest = groups.values().map(Vec::len).max().unwrap_or(0);
+        let depth = if groups.len() > 2 && self.shape == Shape::Search { HITS_PER_FILE + 1 } else { deepest };
+        self.take((1..depth).flat_map(nth), budget * 2 / 3);
+    }
+
+    /// Headings, or the outermost keys of indented data.
+    fn outline(&self) -> Vec<usize> {
+        let depth = |text: &str| text.len() - text.trim_start().len();
+        let is_key = |text: &str| text.contains("\":") && (1..=2).contains(&depth(text));
+        (0..self.lines.len())
+            .filter(|line| self.lines[*line].starts_with('#') || is_key(self.lines[*line]))
+            .collect()
+    }
+}
