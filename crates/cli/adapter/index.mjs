@@ -316,7 +316,7 @@ function mount(ctx, settings, warn) {
   link.describe().catch(goOnAsStock)
 
   const recall = new Toolset(ctx)
-  /** @type {WeakMap<Agent, { offer: Offer, epoch: number }>} */
+  /** @type {WeakMap<Agent, { offer: Offer, asOf: number }>} */
   const offers = new WeakMap()
   /** Moves on whenever an offer may have changed: at a command, and at a write. */
   let epoch = 0
@@ -324,7 +324,8 @@ function mount(ctx, settings, warn) {
   /** True if the agent's tools have changed. @param {Agent} agent */
   async function offerTools(agent) {
     let known = offers.get(agent)
-    if (known?.epoch !== epoch) offers.set(agent, known = { epoch, offer: await link.ask(agent.session, 'offer') })
+    const asOf = epoch + agent.session.surface.replaceGeneration
+    if (known?.asOf !== asOf) offers.set(agent, known = { asOf, offer: await link.ask(agent.session, 'offer') })
     const { recallTools } = await link.describe()
     const isNew = !recall.isRegistered
     const taken = isNew && recall.register(agent, recallTools.map(schema => toolOf(ctx, link, schema)))
@@ -352,8 +353,11 @@ function mount(ctx, settings, warn) {
       for (const warning of warnings) warn(`session ${session.id}: ${warning}`)
       if (!appends.length) return false
       const events = await link.eventsOf(session)
+      if (signal.aborted || session.surface.replaceGeneration !== generation || !write(ctx, session, appends, events)) return false
+      // The next request's tool list is fixed already, but a call that the new text spells out must work.
       epoch++
-      return !signal.aborted && session.surface.replaceGeneration === generation && write(ctx, session, appends, events)
+      await offerTools(agent)
+      return true
     } catch (failure) {
       goOnAsStock(failure)
       return false

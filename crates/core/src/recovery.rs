@@ -37,11 +37,7 @@ enum Fit {
 }
 
 /// `room` is what the next request can take before a limit, if one is known.
-pub(crate) fn plan(transcript: &Transcript, room: Option<Tokens>, reach: Option<Reach>) -> Option<Edit> {
-    let ledger = &transcript.ledger;
-    if !ledger.needs_recovery() {
-        return None;
-    }
+pub(crate) fn plan(transcript: &Transcript, room: Option<Tokens>, reach: Option<Reach>) -> Edit {
     let allowed = room.map_or(usize::MAX, |room| (room * ROOM_SHARE).bytes());
     let bound = allowed.clamp(LEAST_BYTES, MAX_RECOVERY_BYTES);
     let mut items: Vec<_> = wanted(transcript).into_values().map(|quote| Item::new(quote, reach)).collect();
@@ -63,7 +59,7 @@ pub(crate) fn plan(transcript: &Transcript, room: Option<Tokens>, reach: Option<
         .collect();
     let turns = || dropped.iter().map(|(_, item)| item.quote.record.turn);
     let left_out = turns().min().zip(turns().max()).map(|(first, last)| first..=last);
-    Some(Edit::Restore { text: text::recovery(&quotes, left_out, reach), images })
+    Edit::Restore { text: text::recovery(&quotes, left_out, reach), images }
 }
 
 /// The lost sources, with whatever is out of view and needed to understand them.

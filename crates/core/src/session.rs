@@ -11,7 +11,7 @@ use crate::tape::Pressure;
 use crate::transcript::Transcript;
 use crate::{
     Act, Command, Decision, NoSpills, Reach, Reason, RecallError, Recollection, Settings, SpillStore, Tokens,
-    Tool, fold, recall, recovery, tape,
+    Tool, fold, recall, recovery, tape, text,
 };
 
 /// One session, as far as its events have been applied.
@@ -116,7 +116,9 @@ impl Session {
     }
 
     pub fn needs_recall_tools(&self) -> bool {
-        self.is_on() && self.settings.hides() || self.transcript.holds_locator
+        let will_write_locator =
+            || self.recovery(Some(Reach::Direct)).is_some_and(|edit| text::holds_locator(edit.text()));
+        self.is_on() && self.settings.hides() || self.transcript.holds_locator || will_write_locator()
     }
 
     /// What to seal, before the host considers compacting.
@@ -141,10 +143,7 @@ impl Session {
         if let Some(reach) = reach.filter(|_| self.settings.fold && self.may_hide()) {
             edits = fold::digests_and_pointers(transcript, reach);
         }
-        if self.may_write() && transcript.ledger.needs_recovery() {
-            let room = self.ceiling().tokens.map(|limit| limit - transcript.context());
-            edits.extend(recovery::plan(transcript, room, reach));
-        }
+        edits.extend(self.recovery(reach));
         Plan { edits, warnings: Vec::new() }
     }
 
@@ -182,6 +181,13 @@ impl Session {
     pub fn read(&self, tool: Tool, arguments: &Value) -> Result<String, RecallError> {
         recall::Recall { transcript: &self.transcript, reach: Reach::Direct, spills: &NoSpills }
             .unpaged(tool, arguments)
+    }
+
+    fn recovery(&self, reach: Option<Reach>) -> Option<Edit> {
+        let transcript = &self.transcript;
+        (self.may_write() && transcript.ledger.needs_recovery()).then(|| {
+            recovery::plan(transcript, self.ceiling().tokens.map(|limit| limit - transcript.context()), reach)
+        })
     }
 
     fn ceiling(&self) -> Ceiling {

@@ -131,14 +131,16 @@ pub fn check_lineage(audits: &mut [Audit]) {
         let shared = |other: &&&Audit| {
             other.path.components().zip(child.path.components()).take_while(|(a, b)| a == b).count()
         };
-        match by_id.get(id).and_then(|found| found.iter().max_by_key(shared)) {
-            Some(parent) => compare(parent, child),
-            None => Some(Finding::new(
+        let Some(namesakes) = by_id.get(id) else {
+            return Some(Finding::new(
                 Rule::MissingParent,
                 Seq(0),
                 format!("its parent, {id:?}, is not among these logs"),
-            )),
-        }
+            ));
+        };
+        let nearest = namesakes.iter().max_by_key(shared)?;
+        let is_alone = namesakes.iter().filter(|other| shared(other) == shared(&nearest)).count() == 1;
+        is_alone.then(|| compare(nearest, child))?
     };
     let found: Vec<_> = audits.iter().map(check).collect();
     for (audit, finding) in audits.iter_mut().zip(found) {

@@ -26,20 +26,29 @@ pub(crate) struct Digest<'a> {
     pub kept: BTreeMap<usize, Vec<Range<usize>>>,
 }
 
+/// The host's `grep` lists hits under their file's path, and shown without it they would seem another file's.
+fn is_under_a_path(line: &str) -> bool {
+    line.starts_with("Line ")
+}
+
 impl<'a> Digest<'a> {
     pub fn of(output: &'a str, shape: Shape, has_failed: bool) -> Self {
         let mut digest = Self { shape, lines: output.lines().collect(), kept: BTreeMap::new() };
         let (budget, count) = (shape.least_bytes() / 2, digest.lines.len());
         // The exit status, and the host's or the tool's closing words.
         for line in count.saturating_sub(2)..count {
-            digest.keep_ends(line, LAST_LINE_BYTES);
+            if !is_under_a_path(digest.lines[line]) {
+                digest.keep_ends(line, LAST_LINE_BYTES);
+            }
         }
         if has_failed {
             digest.take((0..count).rev().take(FAILURE_TAIL_LINES), usize::MAX);
         }
-        if has_failed || !matches!(shape, Shape::Search | Shape::Listing) {
-            digest.keep_problems(if has_failed { usize::MAX } else { budget });
-        }
+        digest.keep_problems(match shape {
+            _ if has_failed => usize::MAX,
+            Shape::Search | Shape::Listing => budget / 4,
+            _ => budget,
+        });
         match shape {
             Shape::Search | Shape::Listing => digest.keep_each_group(budget),
             _ if output.len() / count.max(1) > budget => {
@@ -100,7 +109,7 @@ impl<'a> Digest<'a> {
     fn keep_problems(&mut self, mut budget: usize) {
         let mut seen = HashSet::new();
         let mut problems = Vec::new();
-        for (line, text) in self.lines.iter().enumerate() {
+        for (line, text) in self.lines.iter().enumerate().filter(|(_, text)| !is_under_a_path(text)) {
             for found in PROBLEM.find_iter(text) {
                 let start = text.floor_char_boundary(found.start().saturating_sub(LINE_BYTES / 2));
                 let part = clip(&text[start..], 2 * LINE_BYTES);
@@ -130,8 +139,7 @@ impl<'a> Digest<'a> {
         for (line, text) in self.lines.iter().enumerate().filter(|(_, text)| !text.is_empty()) {
             let group = match self.shape {
                 Shape::Listing => text.rsplit_once('/').map_or("", |(folder, _)| folder),
-                // The host's `grep` puts numbered lines under a path.
-                _ if text.starts_with("Line ") || text.starts_with(|c: char| c.is_ascii_digit()) => heading,
+                _ if is_under_a_path(text) || text.starts_with(|c: char| c.is_ascii_digit()) => heading,
                 _ => {
                     heading = text.split(':').next().unwrap_or(text);
                     heading
@@ -139,9 +147,10 @@ impl<'a> Digest<'a> {
             };
             groups.entry(group).or_default().push(line);
         }
-        let nth = |rank: usize| groups.values().filter_map(move |lines| lines.get(rank).copied());
         // Which files matched is most of a search's answer, so their names have an allowance of their own.
-        self.take(nth(0), budget);
+        self.take(groups.values().map(|lines| lines[0]), budget);
+        groups.retain(|_, lines| self.kept.contains_key(&lines[0]));
+        let nth = |rank: usize| groups.values().filter_map(move |lines| lines.get(rank).copied());
         let deepest = groups.values().map(Vec::len).max().unwrap_or(0);
         let depth = if groups.len() > 2 && self.shape == Shape::Search { HITS_PER_FILE + 1 } else { deepest };
         self.take((1..depth).flat_map(nth), budget * 2 / 3);

@@ -22,7 +22,7 @@ pub(crate) enum Shape {
 pub(crate) static PROBLEM: LazyLock<Regex> = pattern!(
     r"(?i-u:error\b|\bfail(?:ed|ure|ing)?\b|\bpanic(?:ked)?\b|exception\b|traceback|\bfatal\b|\bnot ok\b|not found|no such|denied)|错误|失败|[✗✕✖]"
 );
-static HIT: LazyLock<Regex> = pattern!(r"^(?:[^\s:]*[./][^\s:]*:\d*:?|\d+:)");
+static HIT: LazyLock<Regex> = pattern!(r"^(?:[^\s:]*[./][^\s:]*:(?:\d+:|[^:\d])|\d+:\D)");
 static LISTED: LazyLock<Regex> =
     pattern!(r"^(?:[-dl][-rwxsStT]{9}|[│├└ ]*[├└]─|(?:\s*\S{1,8}\s+)?[^\s:]*[./][^\s:]*$)");
 static CODE: LazyLock<Regex> = pattern!(

@@ -42,6 +42,8 @@ pub struct Launch {
     pub model: Option<String>,
     /// A small context window, to bring the host's compaction forward. `None` keeps the host's defaults.
     pub window: Option<u64>,
+    /// With a `window`: leave the host's compaction as it is, instead of fitting it to a tiny window.
+    pub keeps_compaction_defaults: bool,
     pub max_tokens: Option<u64>,
     /// Offer the model `run_code` alone.
     pub code_mode: bool,
@@ -136,7 +138,7 @@ impl Launch {
         if runtime.release.format >= Format::V4 {
             config["headroomTokens"] = json!(1000);
         }
-        if self.window.is_some() { config } else { json!({}) }
+        if self.window.is_some() && !self.keeps_compaction_defaults { config } else { json!({}) }
     }
 
     fn patch(&self, runtime: &Runtime, site: &Site, mut inserted: Vec<Value>) -> Vec<Value> {

@@ -12,6 +12,7 @@ pub struct Request {
     /// The host's compaction is asking for a summary.
     pub is_summary: bool,
     pub bytes: usize,
+    pub images: usize,
     pub parts: Vec<Part>,
 }
 
@@ -81,6 +82,7 @@ impl Request {
             session: header("x-deepseek-harness-session-id").to_owned(),
             is_summary: header("x-deepseek-harness-compact") == "1",
             bytes: body.len(),
+            images: images(&json["messages"]),
             parts,
         })
     }
@@ -117,6 +119,13 @@ impl Request {
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
+}
+
+fn images(content: &Value) -> usize {
+    let count = |block: &Value| {
+        usize::from(block["type"] == "image" || block["type"] == "image_url") + images(&block["content"])
+    };
+    items(content).map(count).sum()
 }
 
 fn string(value: &Value) -> String {

@@ -1,0 +1,19 @@
+/// Runs a test on each supported release, or on those named.
+macro_rules! on_hosts {
+    ($test:ident) => { on_hosts!($test: v4 v3 v0); };
+    ($test:ident: $($format:ident)+) => {
+        mod $test {
+            $(#[test] fn $format() { super::$test($crate::host::rig::release(stringify!($format))) })+
+        }
+    };
+}
+
+mod faults;
+mod folding;
+mod limits;
+mod profiles;
+mod proof;
+mod recovery;
+pub mod rig;
+mod sealing;
+mod switching;

@@ -1,0 +1,172 @@
+//! How each kind of fold reads, and what is never folded.
+
+use serde_json::json;
+use stow_log::{Body, Edit, NestedCall, Role};
+
+use crate::stream::{Call, Stream, bash, call, edit, message, read, source};
+
+fn lines(count: usize, line: impl Fn(usize) -> String) -> String {
+    (1..=count).map(line).collect::<Vec<_>>().join("\n")
+}
+
+fn build_log(name: &str) -> String {
+    lines(400, |n| format!("10:00:{:02} INFO compiling {name}/module_{n}", n % 60))
+}
+
+fn started() -> Stream {
+    let mut stream = Stream::new(json!({"tape": false}));
+    stream.prompt("Go.");
+    stream
+}
+
+fn fold_in(stream: &mut Stream, made: Call) -> Option<String> {
+    stream.step("", [made]);
+    let plan = stream.session.before_request(stream.reach);
+    plan.edits.first().map(|edit| edit.text().to_owned())
+}
+
+fn fold(made: Call) -> Option<String> {
+    fold_in(&mut started(), made)
+}
+
+#[test]
+fn a_log_keeps_its_ends_and_its_errors() {
+    let log = build_log("shop").replace(
+        "INFO compiling shop/module_200\n",
+        "ERROR cannot resolve ./tax\n    at load (shop/index.js:4)\n",
+    );
+    let folded = fold(bash("npm run build", log + "\nBuilt in 41s")).unwrap();
+    assert!(folded.contains("ERROR cannot resolve ./tax\n    at load (shop/index.js:4)"));
+    insta::assert_snapshot!(folded);
+}
+
+#[test]
+fn failed_tests_keep_every_failure_and_the_exit_status() {
+    let run = lines(500, |n| match n {
+        120 => "tests/test_tax.py::test_rounding FAILED\n    assert 10.01 == 10.00\n    shop/tax.py:31"
+            .to_owned(),
+        _ => format!("tests/test_cart.py::test_case_{n} PASSED"),
+    });
+    insta::assert_snapshot!(fold(bash("pytest -v", run + "\n1 failed, 499 passed\n[exit code: 1]")).unwrap());
+    let all_failing =
+        lines(300, |n| format!("error: {} is undefined", char::from_u32(0x4e00 + n as u32).unwrap()));
+    assert_eq!(fold(bash("make", all_failing + "\n[exit code: 2]")), None);
+}
+
+#[test]
+fn search_hits_name_every_file() {
+    let files = lines(6, |file| {
+        format!(
+            "src/area_{file}/orders.ts\n{}\n",
+            lines(30, |n| format!("Line {}: const order = await loadOrder(id_{n})", n * 7))
+        )
+    });
+    insta::assert_snapshot!(
+        fold(call("grep", json!({"pattern": "loadOrder"}), format!("Found 180 matches\n\n{files}"))).unwrap()
+    );
+}
+
+#[test]
+fn a_listing_names_every_folder() {
+    let listing = lines(8, |folder| lines(40, |n| format!("packages/part_{folder}/src/component_{n}.tsx")));
+    insta::assert_snapshot!(fold(call("glob", json!({"pattern": "**/*.tsx"}), listing)).unwrap());
+}
+
+#[test]
+fn json_keeps_its_outline_and_a_long_line_its_ends() {
+    let rows: Vec<_> = (1..=200)
+        .map(|id| json!({"id": id, "status": if id == 77 { "error: card declined" } else { "paid" }}))
+        .collect();
+    let data = json!({"orders": rows, "page": 1, "customers": (1..90).collect::<Vec<_>>(), "next": null});
+    insta::assert_snapshot!(fold(bash("curl orders | jq", format!("{data:#}"))).unwrap());
+    let blob = fold(bash("curl orders", json!([data, data, data]).to_string())).unwrap();
+    assert!(
+        blob.len() < 5_000 && blob.contains("card declined") && blob.ends_with("\"next\":null}]"),
+        "{blob}"
+    );
+}
+
+#[test]
+fn a_reread_points_to_the_copy_in_view_but_not_twice() {
+    let (mut stream, text) = (started(), source("a", 200));
+    assert_eq!(fold_in(&mut stream, read("a.rs", &text)), None);
+    insta::assert_snapshot!(fold_in(&mut stream, read("a.rs", &text)).unwrap());
+    assert_eq!(fold_in(&mut stream, read("a.rs", &text)), None);
+}
+
+#[test]
+fn source_diffs_reads_errors_recalls_authority_and_most_prose_stay_whole() {
+    let (log, prose) = (
+        build_log("a"),
+        "Every invoice must be approved by two people before it is sent. Ask first.\n".repeat(200),
+    );
+    let whole = [
+        read("a.log", &log),
+        bash("cat a.log", &log),
+        bash("cd x && sed -n 1,400p a.log", &log),
+        bash("for f in *.log; do tail -n 400 $f; done", &log),
+        bash("git -C repo show HEAD:a.log", &log),
+        bash("grep -rn -A20 x .", &log),
+        bash("./generate", source("a", 900)),
+        bash("./compare", format!("--- a\n+++ b\n@@ -1,9 +1,9 @@\n{log}")),
+        bash("./rules", prose),
+        bash("make", format!("Error: {log}")),
+        call("expand_result", json!({"turn": 1, "step": 1}), &log),
+        call("mcp_read_file", json!({"path": "a.log"}), &log),
+        call("subagent", json!({"prompt": "p"}), &log),
+        call("skill", json!({"name": "s"}), &log),
+    ];
+    for made in whole {
+        let arguments = made.arguments.clone();
+        assert_eq!(fold(made), None, "{arguments}");
+    }
+    assert!(fold(bash("make | tail -n 400", log)).is_some());
+}
+
+#[test]
+fn a_result_that_was_sent_is_never_folded() {
+    let mut stream = started();
+    stream.step("", [bash("make", build_log("a"))]);
+    stream.push(Body::StepStart(stream.at));
+    stream.push(Body::Attempt { status: Some(500) });
+    assert_eq!(stream.session.before_request(stream.reach).edits, []);
+}
+
+#[test]
+fn a_fold_that_would_rewrite_the_system_prompt_waits() {
+    let mut stream = started();
+    stream.append(message(Role::System, "You are in plan mode."));
+    assert_eq!(fold_in(&mut stream, bash("make", build_log("a"))), None);
+}
+
+#[test]
+fn a_rerun_after_an_edit_folds_again_and_expansions_from_a_program_back_off_across_files() {
+    let mut stream = started();
+    assert!(fold_in(&mut stream, bash("make", build_log("a"))).is_some());
+    stream.step("", [edit("a.rs", "a", "b")]);
+    assert!(fold_in(&mut stream, bash("make", build_log("b"))).is_some());
+    for step in [1, 3] {
+        stream.step("", [Call { result: None, ..call("run_code", json!({"code": "x"}), "") }]);
+        let (name, arguments) = ("expand_result".into(), json!({"turn": 1, "step": step}).to_string());
+        stream.push(Body::Nested(NestedCall {
+            root_call_id: "call_0".into(),
+            name,
+            arguments,
+            is_error: false,
+            text: String::new(),
+        }));
+        stream.append(message(
+            Role::Result { at: stream.at, call_id: "call_0".into(), is_error: false },
+            &build_log("a"),
+        ));
+    }
+    assert_eq!(fold_in(&mut stream, bash("make other", build_log("c").repeat(2))), None);
+    assert_eq!(stream.edits.iter().filter(|edit| matches!(edit, Edit::Fold { .. })).count(), 2);
+    assert!(
+        fold_in(
+            &mut stream,
+            call("glob", json!({"pattern": "*"}), lines(900, |n| format!("src/file_{n}.rs")))
+        )
+        .is_some()
+    );
+}

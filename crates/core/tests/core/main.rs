@@ -1,0 +1,10 @@
+//! The core alone, on generated and hand-built event streams.
+#![allow(clippy::unwrap_used, clippy::expect_used)]
+
+mod folds;
+mod invariants;
+mod prices;
+mod recall;
+mod recovery;
+mod sealing;
+mod stream;
