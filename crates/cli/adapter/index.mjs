@@ -117,6 +117,7 @@ class Link {
     })
   }
 
+  /** @returns {Promise<Description>} */
   async describe() {
     return this.#running().description
   }
