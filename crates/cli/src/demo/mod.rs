@@ -10,12 +10,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Result, ensure};
 use indicatif::{ProgressBar, ProgressStyle};
+use serde_json::json;
 use stow_core::Prices;
 use stow_eval::{Host, Launch, Model, Release, Runtime, Site};
 use stow_log::Usage;
 
 use self::coder::Coder;
-use crate::args::{Demo, Install, Report, Selection};
+use crate::args::{Demo, Install, Pricing, Report, Selection};
 use crate::home::Home;
 
 const SESSION: &str = "demo";
@@ -63,8 +64,16 @@ pub fn run(options: &Demo, out: &mut impl Write) -> Result<()> {
             .keep()?,
     };
     let selection = Selection { paths: vec![Site::create(&root.join("stow"))?.sessions()], project: None };
-    let report =
-        Report { selection, html: Some(page.clone()), text: vec![SESSION.to_owned()], ..Report::default() };
+    // At the prices of the bills above, whatever the hour.
+    let prices = scratch.path().join("prices.json");
+    fs::write(&prices, json!({runtime.release.flash(): Prices::reference()}).to_string())?;
+    let report = Report {
+        selection,
+        pricing: Pricing { prices: Some(prices) },
+        html: Some(page.clone()),
+        text: vec![SESSION.to_owned()],
+        ..Report::default()
+    };
     crate::inspect::report::run(&report, &mut io::sink())?;
     Ok(writeln!(out, "\nTo see what the model saw at each request, open {}", page.display())?)
 }

@@ -52,7 +52,7 @@ function tiles(bill, saving, last) {
   return html('div', { class: 'tiles' },
     tile('Bill', cost(bill), plural(bill.requests, 'request')),
     saving && tile('Net saving, estimated', `${Math.round(100 * saving.net_usd / (saving.stock_usd || 1))}%`,
-      `${usd(saving.net_usd)} of ${usd(saving.stock_usd)}, after ${plural(saving.lookups, 'look-up')}`, saving.net_usd < 0 ? 'bad' : 'good'),
+      `${usd(saving.net_usd)} of ${usd(saving.stock_usd)}`, saving.net_usd < 0 ? 'bad' : 'good'),
     tile('Input tokens', compact(miss + hit), `${Math.round(100 * hit / (miss + hit || 1))}% cached · ${compact(output)} output`),
     tile(...last))
 }
@@ -150,7 +150,7 @@ function reading({ number, at, usage, usd: price, sizes, stock, marks, broken },
 /** Its text is put in only when it is opened. @param {Passage} node @param {Map<number, Passage>} bySeq */
 function passage(node, bySeq) {
   const text = node.parts.find(part => part.kind !== 'reasoning')?.text ?? ''
-  const box = html('details', { class: node.author.includes('Stow') ? 'stows' : '' }, html('summary', {}, html('b', {}, node.author), html('span', {}, text.slice(0, 200))))
+  const box = html('details', { class: node.hides.length ? 'replaces' : '' }, html('summary', {}, html('b', {}, node.author), html('span', {}, text.slice(0, 200))))
   const originals = seqs => seqs.flatMap(seq => bySeq.get(seq).hides.length ? originals(bySeq.get(seq).hides) : [seq])
   box.addEventListener('toggle', () => fill(box, {}, [
     node.parts.map(part => html('pre', { class: part.kind, tabindex: 0 }, part.text)),
@@ -184,10 +184,15 @@ function sessionView(session, { requests, findings, nodes }) {
       html('p', {}, 'This page holds no text of this session. To include it, make the page with --text and the session\'s id.')])
   }
   if (requests.length) point(requests.length - 1, true)
+  const plot = html('div', {}, requests.length > 0 && chart(requests, withStock, point))
+  const comparing = html('input', { type: 'checkbox', checked: '' })
+  comparing.addEventListener('change', () => plot.replaceChildren(chart(requests, comparing.checked, point)))
   const signs = MARKS.filter(mark => requests.some(mark[3])).map(([sign, name, colour]) => html('span', {}, html('span', { style: `color: var(--${colour})` }, sign), ` ${name}`))
   return [
     tiles(session, session.estimated_saving, ['Largest request', compact(session.peak_input), withStock ? `${compact(most(requests.map(call => call.stock)))} without Stow` : 'tokens']),
-    requests.length > 0 && card('Context size by request, in tokens', chart(requests, withStock, point), legend(session.context, signs), line),
+    requests.length > 0 && html('section', {},
+      html('div', { class: 'title' }, html('h2', {}, 'Context size by request, in tokens'), withStock && html('label', {}, comparing, ' Compare with the stock host')),
+      plot, legend(session.context, signs), line),
     findings.length > 0 && html('section', {}, html('details', findings.length > 5 ? {} : { open: '' }, html('summary', {}, html('b', {}, plural(findings.length, 'finding'))),
       table(['severity', 'rule', 'seq', 'what happened'], findings.map(({ severity, rule, seq, message, excerpts = [] }) =>
         [html('span', { class: severity }, severity), rule, seq, [message, ...excerpts.map(text => html('p', {}, text))]]), 'words'))),
