@@ -45,6 +45,8 @@ pub(crate) struct Estimate {
     pub intact: f64,
     /// What no request has carried before.
     pub fresh: f64,
+    /// The part of that which Stow wrote.
+    pub written: f64,
     /// Logged tokens for each estimated one.
     pub scale: f64,
     /// The share of the intact prefix that the provider missed all the same.

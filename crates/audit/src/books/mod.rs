@@ -41,6 +41,7 @@ pub struct Books {
 #[derive(Debug, Default)]
 struct Since {
     marks: Marks,
+    written: f64,
     cause: Option<BreakCause>,
     /// The first surface position that changed, of those that the provider had seen.
     changed_at: Option<usize>,
@@ -172,6 +173,7 @@ impl Books {
         let act = Act::of(message);
         if let Some(act) = act {
             self.since.marks.note(act);
+            self.since.written += makeup[Filling::Stow];
             self.stock.edited(removed);
         }
         let cause = match &message.role {
@@ -214,13 +216,20 @@ impl Books {
             }
         };
         let Some(usage) = usage.filter(|usage| usage.input() > 0) else {
-            return Estimate { input, intact, fresh, scale: self.stock.scale, missed: 0.0 };
+            return Estimate {
+                input,
+                intact,
+                fresh,
+                written: self.since.written,
+                scale: self.stock.scale,
+                missed: 0.0,
+            };
         };
         let scale = usage.input() as f64 / input.max(1.0);
         let due = self.extended_input().unwrap_or(intact * scale);
         let shortfall = due - usage.hit as f64;
         let missed = if is_break(shortfall, due) { shortfall / due } else { 0.0 };
-        Estimate { input, intact, fresh, scale, missed }
+        Estimate { input, intact, fresh, written: self.since.written, scale, missed }
     }
 
     /// The last request's logged size, if this one only extends it.

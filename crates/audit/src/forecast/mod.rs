@@ -110,8 +110,7 @@ impl Forecast {
         self.seals += u64::from(played.charge.marks.sealed);
 
         let makeup = &played.charge.makeup;
-        let written =
-            (own.fresh * like.scale).min(makeup[Filling::Stow]) * f64::from(played.charge.marks.sealed);
+        let written = own.written * like.scale;
         self.waste.entries += at(written, prices.miss - prices.hit);
         self.waste.folds -= at(folded, prices.miss);
         self.waste.billed_again += at(

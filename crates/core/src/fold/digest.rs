@@ -8,6 +8,8 @@ use indexmap::IndexMap;
 use super::{PROBLEM, Shape};
 use crate::text::clip;
 
+/// Of the size from which its kind folds; errors come on top.
+const KEPT_PERCENT: usize = 35;
 const LINE_BYTES: usize = 240;
 /// The last line may be the host's notice of a spill, with its path.
 const LAST_LINE_BYTES: usize = 600;
@@ -34,7 +36,7 @@ fn is_under_a_path(line: &str) -> bool {
 impl<'a> Digest<'a> {
     pub fn of(output: &'a str, shape: Shape, has_failed: bool) -> Self {
         let mut digest = Self { shape, lines: output.lines().collect(), kept: BTreeMap::new() };
-        let (budget, count) = (shape.least_bytes() / 2, digest.lines.len());
+        let (budget, count) = (shape.least_bytes() * KEPT_PERCENT / 100, digest.lines.len());
         // The exit status, and the host's or the tool's closing words.
         for line in count.saturating_sub(2)..count {
             if !is_under_a_path(digest.lines[line]) {

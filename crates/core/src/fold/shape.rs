@@ -43,11 +43,10 @@ impl Shape {
     pub const ALL: [Self; 6] =
         [Self::Search, Self::Listing, Self::Log, Self::Data, Self::Prose, Self::Repeat];
 
-    /// The size from which it folds. What a digest keeps is about half of this.
+    /// The size from which it folds.
     pub fn least_bytes(self) -> usize {
         match self {
-            Self::Search | Self::Listing | Self::Log => 4_000,
-            Self::Data => 6_000,
+            Self::Search | Self::Listing | Self::Log | Self::Data => 4_000,
             Self::Prose => 24_000,
             Self::Repeat => 1_000,
         }

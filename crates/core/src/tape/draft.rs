@@ -15,7 +15,8 @@ use crate::{Reach, Tokens, text};
 /// A closing reply this small, reasoning included, costs no more in place than quoted.
 const SHORT_REPLY: Tokens = Tokens(170.0);
 /// How much of the tape, newest first, is told in full, and how much more in brief.
-const DETAIL_BYTES: Budget = Budget { full: 14_000, brief: 7_000 };
+const FULL_BYTES: usize = 6_000;
+const BRIEF_BYTES: usize = 7_000;
 const SQUEEZED_DETAIL_BYTES: Budget = Budget { full: 2_000, brief: 2_000 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -66,7 +67,8 @@ impl Draft {
         let mut view = View::beside(transcript, layout, runs.iter().map(|run| run.units.clone()));
         let state = transcript.ledger.state().filter_map(|ix| transcript.ledger.quote(ix));
         let mut state: Vec<_> = state.filter(|quote| !view.keeps_any(&quote.record.holders)).collect();
-        let mut budget = DETAIL_BYTES;
+        let ample = Budget { full: FULL_BYTES, brief: BRIEF_BYTES };
+        let mut budget = ample;
         if let Scope::Squeeze { excess } = scope {
             budget = SQUEEZED_DETAIL_BYTES;
             give_way(runs.iter_mut().flat_map(Run::quotes).chain(&mut state).collect(), excess);
@@ -79,7 +81,7 @@ impl Draft {
             .map(|entry| entry.finish(None))
             .collect();
         texts.reverse();
-        let entry = last.render(transcript, &mut view, &mut DETAIL_BYTES.clone(), reach);
+        let entry = last.render(transcript, &mut view, &mut { ample }, reach);
         let note = Note::of(transcript, layout, state, &mut view, matches!(scope, Scope::Squeeze { .. }));
         texts.push(entry.finish(Some(&note)));
 
@@ -218,7 +220,11 @@ impl<'a> Run<'a> {
         for (turn, part) in self.parts.iter().rev() {
             let detail = budget.detail();
             let text = match part {
-                Part::Work(steps) => text::work(&Work::of(transcript, steps, detail, view), reach),
+                Part::Work(steps) => {
+                    let mut work = Work::of(transcript, steps, detail, view);
+                    work.example.take_if(|_| entry.has_locator());
+                    text::work(&work, reach)
+                }
                 Part::Quote(quote) => text::entry_quote(quote, detail, reach),
                 Part::Notice(node) => text::notice(&transcript.nodes[*node].message.text(), detail),
             };

@@ -10,10 +10,10 @@ use crate::action::Action;
 use crate::transcript::{Call, CallId, Transcript};
 
 /// Edits this many steps before the latest one are still part of the same piece of work.
-const EDIT_STEPS: usize = 6;
+const EDIT_STEPS: usize = 4;
 /// A file left alone for longer than this is no longer under edit.
 const IDLE_TURNS: u32 = 3;
-const IDLE_STEPS: usize = 40;
+const IDLE_STEPS: usize = 20;
 /// How far back a file's text is traced.
 const HISTORY_STEPS: usize = 200;
 const CONTEXT_LINES: usize = 10;

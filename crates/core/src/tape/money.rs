@@ -1,27 +1,74 @@
 //! Whether a seal pays.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 use super::draft::{Draft, Scope};
 use super::layout::Layout;
+use crate::action::Action;
 use crate::transcript::Transcript;
 use crate::{Prices, Reason, Settings, Tokens, Usd};
 
-/// A session is expected to last as many requests again, within these bounds.
-const HORIZON: (usize, usize) = (10, 60);
+/// A session is expected to last this share of its requests so far again, and one more for each turn, up to a limit.
+const HORIZON_SHARE: f64 = 0.4;
+const LONGEST_HORIZON: f64 = 60.0;
 /// One look-up is a request in which the model thinks, and then reads this much afresh.
 const LOOKUP_READ: Tokens = Tokens(2_000.0);
-/// The look-ups that one seal causes. Work in progress needs its history more than a new prompt does.
-const LOOKUPS_AT_TURN_START: f64 = 0.3;
-const LOOKUPS_INSIDE_TURN: f64 = 1.5;
+/// The look-ups that one seal causes. Work in progress needs its history more than a new task does,
+/// and most of all when the model has just been reading in order to edit.
+const LOOKUPS_BETWEEN_TASKS: f64 = 0.2;
+const LOOKUPS_AFTER_COMMAND: f64 = 1.0;
+const LOOKUPS_IN_MID_EDIT: f64 = 2.5;
+/// A seal inside a task can go badly, so it must still pay with this many more. That bounds a short session's loss.
+const UNLUCKY_LOOKUPS: f64 = 2.0;
+/// The rest of a seal's price, its lasting entries and the look-ups for old text, is only put off by waiting.
+const RECURRING_SHARE: f64 = 0.7;
 /// However dear the cache, less history than this is worth more than its tokens.
-const LEAST_AT_TURN_START: Tokens = Tokens(6_000.0);
-const LEAST_INSIDE_TURN: Tokens = Tokens(16_000.0);
+const LEAST_BETWEEN_TASKS: Tokens = Tokens(6_000.0);
+const LEAST_INSIDE_TASK: Tokens = Tokens(20_000.0);
 /// A merge cannot shrink the tape below about this size.
 const MERGED_TAPE: Tokens = Tokens(9_000.0);
+
+static DELIVERS: LazyLock<Regex> =
+    crate::pattern!(r"\bgit (?:-C \S+ )?(?:commit|push)\b|\bgh pr (?:create|merge)\b");
+
+/// Where the work stands, judged by the latest step.
+#[derive(Clone, Copy, PartialEq)]
+enum Moment {
+    /// A turn has ended, or the work was committed.
+    BetweenTasks,
+    AfterCommand,
+    InMidEdit,
+}
+
+impl Moment {
+    fn of(transcript: &Transcript) -> Self {
+        let last = transcript
+            .steps
+            .len()
+            .checked_sub(1)
+            .filter(|last| transcript.steps[*last].id.turn == transcript.turn());
+        let Some(last) = last else { return Self::BetweenTasks };
+        let mut moment = Self::AfterCommand;
+        for call in transcript.calls(last) {
+            match call.action {
+                Action::Shell(command) if DELIVERS.is_match(command) && !call.has_failed() => {
+                    return Self::BetweenTasks;
+                }
+                Action::Edit(_) | Action::Search { .. } => moment = Self::InMidEdit,
+                action if action.is_reading() || call.has_failed() => moment = Self::InMidEdit,
+                _ => {}
+            }
+        }
+        moment
+    }
+}
 
 pub(super) struct Market<'a> {
     transcript: &'a Transcript,
     prices: Prices,
-    at_turn_start: bool,
+    moment: Moment,
     /// The requests still expected.
     horizon: f64,
 }
@@ -35,8 +82,9 @@ impl<'a> Market<'a> {
         Self {
             transcript,
             prices: listed.at_hit_rate(transcript.cache.hit_rate()),
-            at_turn_start: transcript.steps.last().is_some_and(|step| step.id.turn < transcript.turn()),
-            horizon: transcript.steps.len().clamp(HORIZON.0, HORIZON.1) as f64,
+            moment: Moment::of(transcript),
+            horizon: LONGEST_HORIZON
+                .min(transcript.steps.len() as f64 * HORIZON_SHARE + transcript.turn() as f64),
         }
     }
 
@@ -44,12 +92,16 @@ impl<'a> Market<'a> {
     /// carrying the history has cost as much as sealing it would.
     pub fn balance(&self, layout: &Layout) -> Reason {
         let raw: Tokens = layout.raw().map(|unit| unit.tokens).sum();
-        let least = if self.at_turn_start { LEAST_AT_TURN_START } else { LEAST_INSIDE_TURN };
+        let least = if self.moment == Moment::BetweenTasks { LEAST_BETWEEN_TASKS } else { LEAST_INSIDE_TASK };
         let Some(first) = layout.units.get(layout.frontier).filter(|_| raw >= least) else {
             return Reason::TooLittle { raw };
         };
         let carried: Tokens = layout.raw().map(|unit| unit.tokens * unit.age as f64).sum();
-        Reason::Balance { raw, rent: carried.at(self.prices.hit), price: self.price(first.span.start, raw) }
+        Reason::Balance {
+            raw,
+            rent: carried.at(self.prices.hit),
+            price: self.recurring_price(first.span.start, raw),
+        }
     }
 
     /// The seal that gains most, if one gains anything and waiting would not gain more.
@@ -58,17 +110,24 @@ impl<'a> Market<'a> {
         if rent < price {
             return None;
         }
-        let fresh = draft(Scope::Fresh).filter(|fresh| rent >= self.price(fresh.start, fresh.removed))?;
+        let fresh =
+            draft(Scope::Fresh).filter(|fresh| rent >= self.recurring_price(fresh.start, fresh.removed))?;
         let merged = (layout.old_entries() > MERGED_TAPE).then(|| draft(Scope::Merge)).flatten();
+        let bad_luck = if self.moment == Moment::BetweenTasks { 0.0 } else { UNLUCKY_LOOKUPS };
         let gain = |draft: &Draft| {
-            (draft.removed * self.horizon).at(self.prices.hit) - self.price(draft.start, draft.removed)
+            (draft.removed * self.horizon).at(self.prices.hit)
+                - self.price(draft.start, draft.removed, bad_luck)
         };
         let best = merged.filter(|merged| gain(merged) > gain(&fresh)).unwrap_or(fresh);
         (best.removed > raw * 0.25 && gain(&best) > Usd(0.0)).then_some(best)
     }
 
+    fn recurring_price(&self, start: usize, removed: Tokens) -> Usd {
+        self.price(start, removed, 0.0) * RECURRING_SHARE
+    }
+
     /// What an edit at `start` costs once: the text billed again, and the look-ups it is expected to cause.
-    fn price(&self, start: usize, removed: Tokens) -> Usd {
+    fn price(&self, start: usize, removed: Tokens, more_lookups: f64) -> Usd {
         let transcript = self.transcript;
         let intact = transcript.cache.intact_nodes(transcript.now_ms);
         let prefix = |nodes: usize| match nodes {
@@ -82,7 +141,11 @@ impl<'a> Market<'a> {
         let lookup = transcript.lookups.output().at(output)
             + LOOKUP_READ.at(miss)
             + (transcript.context() - removed).at(hit);
-        let lookups = if self.at_turn_start { LOOKUPS_AT_TURN_START } else { LOOKUPS_INSIDE_TURN };
-        billed_again.at(miss - hit) + lookup * (lookups * transcript.lookups.frequency())
+        let lookups = match self.moment {
+            Moment::BetweenTasks => LOOKUPS_BETWEEN_TASKS,
+            Moment::AfterCommand => LOOKUPS_AFTER_COMMAND,
+            Moment::InMidEdit => LOOKUPS_IN_MID_EDIT,
+        };
+        billed_again.at(miss - hit) + lookup * ((lookups + more_lookups) * transcript.lookups.frequency())
     }
 }

@@ -14,7 +14,7 @@ use crate::text;
 use crate::transcript::{Call, StepIx, Transcript};
 
 const RECENT_STEPS: usize = 20;
-const EXCERPT_BYTES: usize = 9_000;
+const EXCERPT_BYTES: usize = 6_000;
 const COMMAND_BYTES: usize = 2_800;
 const PATH_BYTES: usize = 1_000;
 const SOURCE_BYTES: usize = 1_200;

@@ -19,12 +19,14 @@ const MAX_COMMANDS: usize = 8;
 const MAX_FAILURES: usize = 6;
 const MAX_OTHER_CALLS: usize = 6;
 const MAX_COMMAND_PATHS: usize = 20;
-const REMARK_BYTES: usize = 600;
+const REMARK_BYTES: usize = 240;
+/// A shorter remark only announces the next call.
+const LEAST_REMARK_BYTES: usize = 60;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Detail {
     Full,
-    /// The files changed and the start of the reply.
+    /// The files touched and the start of the reply.
     Brief,
     /// Authority alone.
     Bare,
@@ -111,13 +113,13 @@ impl<'a> Work<'a> {
                 .max_by_key(|call| (call.has_failed(), call.action.path().is_none(), call.text().len())),
             ..Self::default()
         };
+        let changed: IndexSet<_> = changed().collect();
+        let read = done().filter_map(|call| call.action.path()).filter(|path| !changed.contains(path));
+        let unnamed = read.filter(|path| detail == Detail::Full || !view.tape_shows(path));
+        work.read = Latest::of(unnamed, limit, |path| *path).map(|path| view.name(path));
         if detail == Detail::Brief {
             return work;
         }
-
-        let changed: IndexSet<_> = changed().collect();
-        let read = done().filter_map(|call| call.action.path()).filter(|path| !changed.contains(path));
-        work.read = Latest::of(read, MAX_FILES, |path| *path).map(|path| view.name(path));
         let searches = done().filter_map(|call| match call.action {
             Action::Search { pattern, path } => {
                 Some((pattern.as_str(), path.as_deref(), call.text().starts_with("No ")))
@@ -128,7 +130,14 @@ impl<'a> Work<'a> {
             .map(|(pattern, path, found_nothing)| (pattern, path.map(|path| view.name(path)), found_nothing));
         work.deeds = deeds(&calls);
         work.command_paths = command_paths(&calls, &work.deeds.items, view);
-        work.remarks = remarks(transcript, steps);
+        // A closing reply sums up what was said on the way.
+        let is_summed_up = steps.last().is_some_and(|step| {
+            let turn = transcript.steps[*step].id.turn;
+            transcript.turns.get(&turn).is_some_and(|turn| turn.end.as_deref() == Some("completed"))
+        });
+        if !is_summed_up {
+            work.remarks = remarks(transcript, steps);
+        }
         let is_empty = |step: &&StepIx| {
             transcript.steps[**step].calls.is_empty() && transcript.reply_of(**step).text().trim().is_empty()
         };
@@ -211,12 +220,12 @@ fn remarks<'a>(transcript: &'a Transcript, steps: &[StepIx]) -> Vec<(u32, Cow<'a
     let mut remarks: Vec<_> =
         (steps.iter().filter(|step| transcript.ledger.reply_at(transcript.steps[**step].id).is_none()))
             .map(|step| (transcript.steps[*step].id.step, transcript.reply_of(*step).text()))
-            .filter(|(_, text)| !text.trim().is_empty())
+            .filter(|(_, text)| text.len() >= LEAST_REMARK_BYTES)
             .collect();
     remarks.sort_by_key(|(_, text)| Reverse(text.len()));
     let mut left = REMARK_BYTES;
     remarks.retain(|(_, remark)| {
-        let Some(rest) = left.checked_sub(remark.len().clamp(40, text::REMARK_BYTES)) else { return false };
+        let Some(rest) = left.checked_sub(remark.len().min(text::REMARK_BYTES)) else { return false };
         left = rest;
         true
     });

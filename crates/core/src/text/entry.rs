@@ -57,6 +57,11 @@ impl Entry {
         }
     }
 
+    /// One call spelled out is enough for an entry.
+    pub fn has_locator(&self) -> bool {
+        self.parts.iter().any(|(_, part)| part.ends_with("})"))
+    }
+
     pub fn finish(mut self, note: Option<&Note<'_>>) -> String {
         if let Some(note) = note {
             // A closing reply stays next to the message that answers it.

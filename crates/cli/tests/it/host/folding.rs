@@ -33,7 +33,7 @@ fn a_log_folds_keeps_its_failure_and_backs_off(release: Release) {
 
 on_hosts!(the_hosts_searches_fold_and_reads_only_repeat: v4);
 fn the_hosts_searches_fold_and_reads_only_repeat(release: Release) {
-    let mut rig = Rig::new(release, json!({}));
+    let mut rig = Rig::new(release, json!({"tape": false}));
     for file in 0..8 {
         rig.source(&format!("src/file{file}.rs"), 25);
     }

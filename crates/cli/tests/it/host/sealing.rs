@@ -8,7 +8,7 @@ use stow_log::Format;
 
 use super::rig::{Move, ROOT, Rig, SEALED, bash, call, fixed, read, say};
 
-const PIXEL: &str =
+pub const PIXEL: &str =
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==";
 
 fn entries(request: &Request) -> Vec<String> {
