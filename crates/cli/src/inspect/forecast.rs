@@ -99,19 +99,17 @@ fn write_text(sessions: &[Session], total: Forecast, all: bool, out: &mut impl W
         .filter(|session| !session.forecast.ran_with_stow)
         .for_each(|session| without += session.forecast);
     let gain = without.stock_usd - without.stow_usd;
-    Ok(if sessions.iter().all(|session| session.forecast.ran_with_stow) {
-        writeln!(out, "\nThese sessions ran with Stow already; the stock figures are the estimates.")?
+    let advice = if sessions.iter().all(|session| session.forecast.ran_with_stow) {
+        "These sessions ran with Stow already; the stock figures are the estimates.".to_owned()
     } else if gain > without.stock_usd * WORTHWHILE {
         let share = 100.0 * gain / without.stock_usd;
-        writeln!(
-            out,
-            "\nStow would have saved about {} ({share:.0}%). To install it:\n\n    dsh-stow install",
+        format!(
+            "Stow would have saved about {} ({share:.0}%). To install it:\n\n    dsh-stow install",
             usd(gain)
-        )?
+        )
     } else {
-        writeln!(
-            out,
-            "\nThese sessions are too short for Stow to lower the bill. It gains from about 100 requests in a session."
-        )?
-    })
+        "These sessions are too short for Stow to lower the bill. It gains from about 100 requests in a session."
+            .to_owned()
+    };
+    Ok(writeln!(out, "\n{advice}")?)
 }

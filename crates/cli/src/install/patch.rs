@@ -102,7 +102,8 @@ impl<'a> Patch<'a> {
         }
         // Settings are written as compact JSON, so anything else is the user's own work.
         let ours = field(node, "config").map(|value| extent(self.text, value));
-        match ours.filter(|range| self.text[range.clone()] == row.config.to_string()) {
+        let compact = row.config.to_string();
+        match ours.filter(|range| self.text[range.clone()] == compact) {
             Some(range) => self.splice(range, &config.to_string(), row.line),
             None => Err(self.fault(row.line, "Stow's settings were edited by hand, so change them here")),
         }

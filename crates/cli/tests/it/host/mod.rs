@@ -10,6 +10,7 @@ macro_rules! on_hosts {
 
 mod faults;
 mod folding;
+mod generated;
 mod limits;
 mod profiles;
 mod proof;

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 use stow_eval::{Host, Launch, Model, Release, Reply, Request, Runtime, Site};
-use stow_log::{Format, Log};
+use stow_log::Format;
 use tempfile::TempDir;
 
 use super::proof;
@@ -172,6 +172,11 @@ impl Rig {
         self.script.lock().unwrap().queues.entry(session.to_owned()).or_default().extend(moves);
     }
 
+    /// Drops the replies that a turn which ended early did not use.
+    pub fn clear_queue(&self, session: &str) {
+        self.script.lock().unwrap().queues.insert(session.to_owned(), VecDeque::new());
+    }
+
     /// Scripts the child whose prompt starts with `marker`.
     pub fn child(&self, marker: &str, moves: impl IntoIterator<Item = Move>) {
         self.script.lock().unwrap().children.push((marker.to_owned(), moves.into_iter().collect()));
@@ -261,11 +266,6 @@ impl Rig {
             .session
             .clone();
         self.requests(&session)
-    }
-
-    /// Whole only while the host is stopped.
-    pub fn log(&self, session: &str) -> Log {
-        self.site.logs().unwrap().into_iter().find(|log| log.header.id == session).unwrap()
     }
 
     pub fn warnings(&self) -> Vec<String> {

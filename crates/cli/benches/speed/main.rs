@@ -1,0 +1,26 @@
+//! Times each hook, tool and command through the interface that users call. `docs/benchmarks.md` gives the method.
+//!
+//! Arguments choose the parts, `session` and `logs`; the default is both.
+#![allow(clippy::unwrap_used, clippy::expect_used)]
+
+mod logs;
+mod session;
+mod worker;
+
+const BINARY: &str = env!("CARGO_BIN_EXE_dsh-stow");
+
+fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+fn main() {
+    let parts: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let is_wanted = |part: &str| parts.is_empty() || parts.iter().any(|word| word == part);
+    if is_wanted("session") {
+        session::run();
+    }
+    if is_wanted("logs") {
+        logs::run();
+    }
+}
