@@ -4,6 +4,6 @@ import globals from 'globals'
 export default [
   { ignores: ['**/target/', 'dist/'] },
   js.configs.recommended,
-  { files: ['**/*.mjs'], languageOptions: { globals: globals.node } },
+  { files: ['**/*.{mjs,cjs}'], languageOptions: { globals: globals.node } },
   { files: ['crates/cli/src/inspect/page/*.js', 'crates/cli/tests/browser/*.mjs'], languageOptions: { globals: globals.browser } },
 ]

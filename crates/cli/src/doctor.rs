@@ -13,15 +13,23 @@ use walkdir::WalkDir;
 
 use crate::Status;
 use crate::args::Output;
-use crate::home::{Home, PATCH_FILE};
+use crate::home::{Home, PATCH_FILE, engine_name};
 use crate::inspect::write_json;
 use crate::install::{ADAPTER, Patch, Row, read_patch};
 use crate::view::inert_line;
 
+const PACKAGE: &str = "dsh-stow";
 const REINSTALL: &str = "run `dsh-stow install`";
+const READD: &str = "add this version's package with `dsh plugin add`";
 
 pub fn run(home: &Home, output: &Output, out: &mut impl Write) -> Result<Status> {
-    let checks = [row(home), adapter(home), engine(home), tool_names(home), latest_session(home)];
+    let packages: Vec<_> = bundles(home).filter(|(name, _)| name == PACKAGE).collect();
+    // The package's own row gives way to an installed adapter.
+    let mut checks: Vec<_> = match packages.is_empty() || home.adapter().exists() {
+        true => vec![row(home), adapter(home), engine(&home.engine(), REINSTALL)],
+        false => packages.iter().map(|(_, folder)| engine(&folder.join(engine_name()), READD)).collect(),
+    };
+    checks.extend([tool_names(home), latest_session(home)]);
     let said = checks.iter().map(|check| {
         (check.is_ok(), check.as_ref().map_or_else(|problem| format!("{problem:#}"), Clone::clone))
     });
@@ -57,16 +65,11 @@ fn adapter(home: &Home) -> Result<String> {
     Ok(format!("{} is this version's adapter", path.display()))
 }
 
-fn engine(home: &Home) -> Result<String> {
-    let path = home.engine();
-    let run = Command::new(&path).arg("--version").output();
-    let run = run.map_err(|error| anyhow!("{} does not run: {error}; {REINSTALL}", path.display()))?;
+fn engine(path: &Path, remedy: &str) -> Result<String> {
+    let run = Command::new(path).arg("--version").output();
+    let run = run.map_err(|error| anyhow!("{} does not run: {error}; {remedy}", path.display()))?;
     let version = concat!("dsh-stow ", env!("CARGO_PKG_VERSION"));
-    ensure!(
-        run.stdout.trim_ascii() == version.as_bytes(),
-        "{} is not {version}; {REINSTALL}",
-        path.display()
-    );
+    ensure!(run.stdout.trim_ascii() == version.as_bytes(), "{} is not {version}; {remedy}", path.display());
     Ok(format!("{} runs, as {version}", path.display()))
 }
 
@@ -82,15 +85,25 @@ fn tool_names(home: &Home) -> Result<String> {
     Ok("no other plugin claims a recall tool's name".to_owned())
 }
 
+fn profiles(home: &Home) -> impl Iterator<Item = PathBuf> {
+    fs::read_dir(home.0.join("profiles")).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// The packages that any profile loads, each with its folder.
+fn bundles(home: &Home) -> impl Iterator<Item = (String, PathBuf)> {
+    profiles(home).flat_map(|folder| {
+        let manifest = fs::read(folder.join("package.json")).unwrap_or_default();
+        let manifest: Value = serde_json::from_slice(&manifest).unwrap_or_default();
+        let names =
+            manifest["dsh"]["profile"]["bundles"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        names.map(|name| (name.to_owned(), folder.join("node_modules").join(name))).collect::<Vec<_>>()
+    })
+}
+
 /// The plugins that the user has added, in any profile, each with its module or package folder.
 fn other_plugins(home: &Home) -> Vec<(String, PathBuf)> {
-    let profiles: Vec<_> = fs::read_dir(home.0.join("profiles"))
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path())
-        .collect();
-    let mut plugins = Vec::new();
+    let profiles: Vec<_> = profiles(home).collect();
+    let mut plugins: Vec<_> = bundles(home).collect();
     for folder in profiles.iter().chain([&home.0]) {
         // Other checks, or the host, report a file that cannot be read.
         let path = folder.join(PATCH_FILE);
@@ -102,11 +115,6 @@ fn other_plugins(home: &Home) -> Vec<(String, PathBuf)> {
             let bases = packages.chain([folder.clone()]);
             plugins.extend(bases.map(|base| (row.id.clone(), base.join(&row.name))));
         }
-        let manifest = fs::read(folder.join("package.json")).unwrap_or_default();
-        let manifest: Value = serde_json::from_slice(&manifest).unwrap_or_default();
-        let bundles =
-            manifest["dsh"]["profile"]["bundles"].as_array().into_iter().flatten().filter_map(Value::as_str);
-        plugins.extend(bundles.map(|name| (name.to_owned(), folder.join("node_modules").join(name))));
     }
     plugins
 }

@@ -7,6 +7,10 @@ use anyhow::{Context, Result};
 
 pub const PATCH_FILE: &str = "cordis.patch.yml";
 
+pub fn engine_name() -> String {
+    format!("dsh-stow{}", env::consts::EXE_SUFFIX)
+}
+
 pub struct Home(pub PathBuf);
 
 impl Home {
@@ -34,7 +38,7 @@ impl Home {
     }
 
     pub fn engine(&self) -> PathBuf {
-        self.plugin().join(format!("dsh-stow{}", env::consts::EXE_SUFFIX))
+        self.plugin().join(engine_name())
     }
 
     pub fn sessions(&self) -> PathBuf {

@@ -1,13 +1,10 @@
 // Uses a report page as a person would, and prints what it showed: page.mjs PAGE SESSION_NUMBER [SCREENSHOT]
-import { execFileSync } from 'node:child_process'
 import { pathToFileURL } from 'node:url'
-import { chromium } from 'playwright-core'
+import { launch } from './launch.mjs'
 
 const [file, session, screenshot] = process.argv.slice(2)
-const executablePath = execFileSync('sh', ['-c', 'command -v chromium'], { encoding: 'utf8' }).trim()
-const browser = await chromium.launch({ executablePath })
+const { browser, page } = await launch({ deviceScaleFactor: screenshot ? 1.5 : 1 })
 try {
-  const page = await browser.newPage({ viewport: { width: 1280, height: 744 }, deviceScaleFactor: screenshot ? 1.5 : 1 })
   const seen = { errors: [], requests: [], themes: [] }
   page.on('pageerror', error => seen.errors.push(error.message))
   page.on('console', message => message.type() === 'error' && seen.errors.push(message.text()))

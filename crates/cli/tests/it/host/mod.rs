@@ -12,6 +12,7 @@ mod faults;
 mod folding;
 mod generated;
 mod limits;
+mod package;
 mod profiles;
 mod proof;
 mod recovery;
