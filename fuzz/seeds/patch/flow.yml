@@ -1,0 +1,1 @@
+[{"insert": [{"id": "a", "name": "a"}, {id: stow, name: ./plugins/stow/index.mjs}]}, {id: b},]
