@@ -2,6 +2,7 @@
 
 export interface Header {
   id: string
+  cwd?: string
   isSeeded?: boolean
   origin?: string
   parentSession?: string
@@ -26,6 +27,21 @@ export interface Session {
 export interface Agent {
   session: Session
   ctx: Context
+  inbox: { nextStep: readonly Message[], nextTurn: readonly Message[] }
+}
+
+export interface Message {
+  id: string
+  source: { kind: string }
+}
+
+export interface Execution {
+  callId: string
+  rootCallId: string
+  name: string
+  arguments: unknown
+  agent?: Agent
+  signal: AbortSignal
 }
 
 export interface ToolSchema {
@@ -42,6 +58,9 @@ export interface Tool extends ToolSchema {
 
 interface Services {
   agents: { get(id: string): Agent | undefined }
+  approval: {
+    request(request: { agent: Agent, toolName: string, callId: string, reason: string, signal: AbortSignal }): Promise<string>
+  }
   commands: {
     register(command: {
       name: string
@@ -56,11 +75,17 @@ interface Services {
   }
   spillStore: { root?: string }
   tokenMeter: { measure(session: Session): { nodes: { seq: number, tokens: number, heuristicTokens?: number }[] } }
+  /** Format 4 only. */
+  workingDirectory: { ensure(agent: Agent, signal: AbortSignal): Promise<string> }
 }
 
 interface Hooks {
   'session/event'(session: Session, event: SessionEvent): void
   'session/disposed'(session: Session): void
+  'agent/inbox/claimed'(claim: { agent: Agent, message: Message }): void
+  'tools/pre-execute'(execution: Execution, next: () => Promise<object>): Promise<object>
+  'tools/execute'(execution: Execution, next: () => Promise<object>): Promise<object>
+  'tools/result'(execution: Execution, result: { isError: boolean }): void
   'system-prompt/assemble'(assembly: object, context: { agent?: Agent }, next: () => Promise<object>): Promise<object>
   'agent/request-error'(
     request: { agent: Agent, signal: AbortSignal, turn: number, step: number, failure: { code: string, status?: number } },

@@ -1,13 +1,13 @@
 // Stow's host adapter: forwards a session's events to the `dsh-stow serve` sidecar and applies the edits it is handed.
 // It holds no policy. Nothing here may throw into the host or write to stdout: either would break the session.
-import { spawn } from 'node:child_process'
+import { exec, spawn } from 'node:child_process'
 import { randomUUID } from 'node:crypto'
 import { tmpdir } from 'node:os'
 import { createInterface } from 'node:readline'
 import { fileURLToPath } from 'node:url'
 
-/** @import { Agent, Context, Session, SessionEvent, Tool, ToolSchema } from './host.js' */
-/** @import { Append, Description, Moment, Offer, Plan, Reach, Reply, Request } from './protocol.js' */
+/** @import { Agent, Context, Execution, Message, Session, SessionEvent, Tool, ToolSchema } from './host.js' */
+/** @import { Append, Attempt, Description, Moment, Offer, Plan, Probed, Reach, Reply, Request, Verdict } from './protocol.js' */
 
 export const name = 'stow'
 export const inject = ['tools']
@@ -20,9 +20,15 @@ const ENVIRONMENT = process.env.SystemRoot ? { SystemRoot: process.env.SystemRoo
 const TIMEOUT_MS = 5000
 const SLOWEST_BYTES_PER_MS = 2000
 const RESTART_DELAYS_MS = [0, 0, 5000, 30_000, 300_000]
+const PROBE_LIMITS = { timeout: 30_000, maxBuffer: 1 << 20 }
+// All that a guarded session may call while there is no engine to judge.
+const OPEN_WITHOUT_ENGINE = ['read', 'read_image', 'grep', 'glob', 'ask_user_question']
 
 /** @param {unknown} error */
 const causeOf = error => error instanceof Error ? error.message : String(error)
+
+/** A child's parent, if that is live. @param {Context} ctx @param {Session} session */
+const parentOf = (ctx, { header }) => header.origin === 'subagent' ? ctx.get('agents')?.get(header.parentSession ?? '') : undefined
 
 /** One run of the sidecar. Any failure ends it, and with it every request in flight. */
 class Engine {
@@ -135,7 +141,7 @@ class Link {
   /** @param {Engine} engine @param {Session} session @returns {Promise<void>} */
   async #update(engine, session) {
     const { id, header } = session
-    const parent = header.origin === 'subagent' ? this.#ctx.get('agents')?.get(header.parentSession ?? '')?.session : undefined
+    const parent = parentOf(this.#ctx, session)?.session
     if (parent) await this.#update(engine, parent)
     const events = await this.eventsOf(session)
     if (!engine.sent.has(session)) engine.send({ session: id, do: { open: header } })
@@ -289,19 +295,17 @@ class Toolset {
   }
 }
 
-/** @param {Context} ctx @param {Link} link @param {ToolSchema} schema @returns {Tool} */
-function toolOf(ctx, link, schema) {
+/** @param {ToolSchema} schema @param {boolean} isConcurrencySafe @param {(agent: Agent, args: object) => Promise<Reply>} answer @returns {Tool} */
+function toolOf(schema, isConcurrencySafe, answer) {
   /** @type {WeakMap<object, object[]>} By the call's arguments, since a tool's value is its text alone. */
   const contents = new WeakMap()
   return {
     ...schema,
     output: { schema: { type: 'string' }, render: (args, text) => contents.get(args) ?? [{ type: 'text', text }] },
-    isConcurrencySafe: () => true,
+    isConcurrencySafe: () => isConcurrencySafe,
     async execute(args, { agent }) {
       if (!agent) throw new Error(`${schema.name} works only inside an agent's session`)
-      const spills = { root: ctx.get('spillStore')?.root, ancestors: await ancestorsOf(ctx, agent.session) }
-      /** @type {Reply} */
-      const { text, content, isError } = await link.ask(agent.session, { tool: { name: schema.name, arguments: args ?? {}, reach: modeOf(ctx, agent), spills } })
+      const { text, content, isError } = await answer(agent, args ?? {})
       if (isError) throw new Error(text)
       if (content) contents.set(args, content)
       return text
@@ -309,11 +313,139 @@ function toolOf(ctx, link, schema) {
   }
 }
 
-/** @param {Context} ctx @param {unknown} settings @param {(text: string, topic?: string) => void} warn */
+/** @param {Context} ctx @param {Link} link @param {ToolSchema} schema */
+const recallToolOf = (ctx, link, schema) => toolOf(schema, true, async (agent, args) => {
+  const spills = { root: ctx.get('spillStore')?.root, ancestors: await ancestorsOf(ctx, agent.session) }
+  return link.ask(agent.session, { tool: { name: schema.name, arguments: args, reach: modeOf(ctx, agent), spills } })
+})
+
+/** @param {Link} link @param {ToolSchema} schema */
+const guardToolOf = (link, schema) => toolOf(schema, false, (agent, args) =>
+  link.ask(agent.session, { control: { name: schema.name, arguments: args } }).catch(failure => ({ text: withoutEngine(failure), isError: true })))
+
+/** @param {unknown} failure */
+const withoutEngine = failure => `Guarded mode refuses changes while Stow's engine cannot judge them: ${causeOf(failure)}. `
+  + 'Retry once. If that fails, tell the user to run `dsh-stow doctor`, or /stow guard off to go on unguarded.'
+
+/**
+ * Runs one of the user's probes here, since the sidecar has no environment and must never wait.
+ * @param {string} command @param {string} cwd @param {AbortSignal} signal @returns {Promise<Probed>}
+ */
+function probe(command, cwd, signal) {
+  const env = Object.fromEntries(Object.entries(process.env).filter(([key]) => !key.endsWith('API_KEY')))
+  return new Promise(resolve => exec(command, { ...PROBE_LIMITS, cwd, env, signal, killSignal: 'SIGKILL', windowsHide: true }, (error, stdout, stderr) =>
+    resolve(error ? { Err: `${error.signal ?? error.code} ${stderr}` } : { Ok: stdout })).stdin?.end())
+}
+
+/** Guarded mode's hooks: they carry each call to the engine, and its verdict back. Unlike the others they fail closed. */
+class Gate {
+  /** @type {WeakMap<Session, Message[]>} Out of the inbox, and not yet in the log. */
+  #claimed = new WeakMap()
+  /** @type {WeakMap<Execution, 'read' | 'change'>} */
+  #admitted = new WeakMap()
+  /** @type {WeakSet<Session>} Those that may hold their workspace's lock. */
+  #writers = new WeakSet()
+  /** @type {WeakMap<Session, Promise<unknown>>} */
+  #reports = new WeakMap()
+  #ctx
+  #link
+
+  /** @param {Context} ctx @param {Link} link @param {(agent: Agent) => Promise<boolean>} isGuarded */
+  constructor(ctx, link, isGuarded) {
+    this.#ctx = ctx
+    this.#link = link
+    // Outermost, so that no other plugin can turn the call into a different one.
+    ctx.on('tools/pre-execute', async (call, next) => {
+      if (!call.agent || !await isGuarded(call.agent)) return next()
+      const refusal = await link.describe().then(({ alteredCall }) => alteredCall).catch(withoutEngine)
+      for (const [key, value] of Object.entries({ name: call.name, arguments: call.arguments })) {
+        Reflect.defineProperty(call, key, { get: () => value, set() { throw new Error(refusal) }, configurable: false })
+      }
+      return next()
+    }, { prepend: true })
+    // Innermost, so that no wait for the host's own approvals lies between the verdict and the tool.
+    ctx.on('tools/execute', async (call, next) => {
+      if (call.agent && await isGuarded(call.agent)) await this.#admit(call, call.agent)
+      return next()
+    })
+    ctx.on('tools/result', (call, { isError }) => {
+      const verdict = this.#admitted.get(call)
+      if (verdict && call.agent) this.#report(call.agent.session, { finish: { id: call.callId, isChange: verdict === 'change', isError } })
+    })
+    ctx.on('agent/inbox/claimed', ({ agent: { session }, message }) => void this.#claimed.set(session, [...this.#claimed.get(session) ?? [], message]))
+    ctx.on('session/event', (session, { type, data }) => {
+      if (type === 'user/message') this.#claimed.set(session, this.#claimed.get(session)?.filter(({ id }) => id !== data.id) ?? [])
+      if (type === 'turn/end' || type === 'assistant/message') this.#claimed.delete(session)
+      // Any request brings the engine the turn's end, at which it lets go of the lock.
+      if (type === 'turn/end' && this.#writers.delete(session)) this.#report(session, 'offer')
+    })
+  }
+
+  /** A report that is lost leaves a file unread or a change unsettled, so the gate errs towards refusing. @param {Session} session @param {Request['do']} action */
+  #report(session, action) {
+    this.#reports.set(session, Promise.resolve(this.#reports.get(session)).then(() => this.#link.ask(session, action)).catch(() => {}))
+  }
+
+  /** @param {Agent} agent @returns {Attempt['inboxes']} */
+  #inboxes({ session, inbox }) {
+    const authors = (/** @type {readonly Message[]} */ messages) => messages.map(message => message.source.kind)
+    const parent = parentOf(this.#ctx, session)
+    const own = { nextStep: authors([...this.#claimed.get(session) ?? [], ...inbox.nextStep]), nextTurn: authors(inbox.nextTurn) }
+    return [own, ...parent ? this.#inboxes(parent) : []]
+  }
+
+  /** Throws the refusal, which the host makes the call's result. @param {Execution} call @param {Agent} agent */
+  async #admit(call, agent) {
+    const { callId, name, signal } = call
+    const { session } = agent
+    const cwd = await this.#ctx.get('workingDirectory')?.ensure(agent, signal) ?? session.header.cwd ?? process.cwd()
+    /** @type {Omit<Attempt, 'inboxes'>} */
+    const attempt = { id: callId, rootId: call.rootCallId, name, arguments: call.arguments, cwd, probes: {}, isApproved: false }
+    await this.#reports.get(session)
+    for (;;) {
+      /** @type {Verdict} */
+      const answer = await this.#link.ask(session, { gate: { ...attempt, inboxes: this.#inboxes(agent) } }).catch(failure =>
+        OPEN_WITHOUT_ENGINE.includes(name) ? { verdict: 'pass' } : { verdict: 'refuse', with: withoutEngine(failure) })
+      switch (answer?.verdict) {
+        case 'probe':
+          for (const command of answer.with) attempt.probes[command] = await probe(command, session.header.cwd ?? cwd, signal)
+          continue
+        case 'approve':
+          if (await this.#ctx.get('approval')?.request({ agent, toolName: name, callId, reason: answer.with.question, signal }) !== 'allowed-once') throw new Error(answer.with.refusal)
+          // The human may have taken minutes, so everything is looked at again.
+          Object.assign(attempt, { isApproved: true, probes: {} })
+          continue
+        case 'change':
+          this.#writers.add(session)
+          // falls through
+        case 'read':
+          return void this.#admitted.set(call, answer.verdict)
+        case 'pass':
+          return
+        default:
+          throw new Error(answer?.with ?? withoutEngine('it broke the protocol'))
+      }
+    }
+  }
+}
+
+/**
+ * Whether to fail closed when the engine cannot say. The human's way out must work without it.
+ * @param {Context} ctx @param {Link} link @param {Session} session @returns {Promise<boolean | undefined>}
+ */
+async function lastGuardSwitch(ctx, link, session) {
+  const switchOf = (/** @type {SessionEvent} */ { type, data }) =>
+    type === 'command/run' && data.name === name ? /^\s*guard\s+(on|off)\s*$/i.exec(data.args ?? '')?.[1]?.toLowerCase() : undefined
+  const said = (await link.eventsOf(session)).map(switchOf).findLast(Boolean)
+  const parent = parentOf(ctx, session)
+  return (parent && await lastGuardSwitch(ctx, link, parent.session)) ?? (said ? said === 'on' : undefined)
+}
+
+/** @param {Context} ctx @param {{ activationMode?: unknown } | null} settings @param {(text: string, topic?: string) => void} warn */
 function mount(ctx, settings, warn) {
   const link = new Link(ctx, settings)
   /** @param {unknown} failure */
-  const goOnAsStock = failure => warn(`the host goes on as stock: ${causeOf(failure)}. Run \`dsh-stow doctor\`.`, 'failure')
+  const goOnAsStock = failure => warn(`the host goes on as stock, but for refusing changes in guarded mode: ${causeOf(failure)}. Run \`dsh-stow doctor\`.`, 'failure')
   link.describe().catch(goOnAsStock)
 
   const recall = new Toolset(ctx)
@@ -322,24 +454,54 @@ function mount(ctx, settings, warn) {
   /** Moves on whenever an offer may have changed: at a command, and at a write. */
   let epoch = 0
 
-  /** True if the agent's tools have changed. @param {Agent} agent */
-  async function offerTools(agent) {
+  /** @param {Agent} agent */
+  async function offerTo(agent) {
     let known = offers.get(agent)
     const asOf = epoch + agent.session.surface.replaceGeneration
     if (known?.asOf !== asOf) offers.set(agent, known = { asOf, offer: await link.ask(agent.session, 'offer') })
+    return known.offer
+  }
+
+  /** @param {Agent} agent */
+  async function isGuarded(agent) {
+    const offered = await offerTo(agent).then(offer => offer.guard).catch(() => undefined)
+    return offered ?? await lastGuardSwitch(ctx, link, agent.session).catch(() => undefined) ?? settings?.activationMode === 'always'
+  }
+
+  const controls = new Toolset(ctx)
+  /** @type {Gate | undefined} Made for the first guarded session, so that a host without one has no such hooks. */
+  let gate
+
+  /** True if the agent's tools have changed. @param {Agent} agent */
+  async function offerGuard(agent) {
+    if (!await isGuarded(agent)) return controls.offer(agent, false)
+    gate ??= new Gate(ctx, link, isGuarded)
+    const { guardTools } = await link.describe()
+    const isNew = !controls.isRegistered
+    const taken = isNew && controls.register(agent, guardTools.map(schema => guardToolOf(link, schema)))
+    if (taken) warn(`another plugin owns the tool ${taken}, so guarded mode refuses every change; remove it, or run /stow guard off`)
+    return controls.offer(agent, true) || isNew
+  }
+
+  /** True if the agent's tools have changed. @param {Agent} agent */
+  async function offerRecall(agent) {
+    const offer = await offerTo(agent)
     const { recallTools } = await link.describe()
     const isNew = !recall.isRegistered
-    const taken = isNew && recall.register(agent, recallTools.map(schema => toolOf(ctx, link, schema)))
+    const taken = isNew && recall.register(agent, recallTools.map(schema => recallToolOf(ctx, link, schema)))
     if (taken) warn(`another plugin owns the tool ${taken}, so Stow only recovers; \`dsh-stow doctor\` names it`)
-    return recall.offer(agent, known.offer.recall) || isNew
+    return recall.offer(agent, offer.recall) || isNew
   }
+
+  /** @param {Agent} agent */
+  const offerTools = async agent => [await offerRecall(agent).catch(goOnAsStock), await offerGuard(agent).catch(goOnAsStock)].some(Boolean)
 
   /** @type {WeakSet<object>} */
   const reassembling = new WeakSet()
   // The tool list is fixed before this hook, so after a change it has to be assembled again.
   ctx.on('system-prompt/assemble', async (_assembly, context, next) => {
     const { agent } = context
-    if (!agent || reassembling.has(context) || !await offerTools(agent).catch(goOnAsStock)) return next()
+    if (!agent || reassembling.has(context) || !await offerTools(agent)) return next()
     reassembling.add(context)
     return ctx.get('systemPrompt')?.assemble(context) ?? next()
   }, { prepend: true })
@@ -392,11 +554,14 @@ function mount(ctx, settings, warn) {
   ctx.inject(['commands'], scope => scope.get('commands')?.register({
     name,
     description: 'Show what Stow has saved in this session, or switch it',
-    input: { hint: '[on | off]' },
+    input: { hint: '[on | off | guard [on | off | settle]]' },
     async handler({ agent, rawInput }) {
       epoch++
+      // A switch takes effect at once, also on the calls of a request in flight.
+      await offerGuard(agent).catch(goOnAsStock)
       /** @type {Reply} */
-      const { text, isError } = await link.ask(agent.session, { command: rawInput }).catch(failure => ({ text: `Stow is not running: ${causeOf(failure)}`, isError: true }))
+      const { text, isError } = await link.ask(agent.session, { command: rawInput }).catch(async failure =>
+        ({ text: `Stow is not running: ${causeOf(failure)}. Guarded mode is ${await isGuarded(agent) ? 'on' : 'off'}.`, isError: true }))
       return { kind: isError ? 'error' : 'success', text }
     },
   }))

@@ -14,17 +14,42 @@ export interface Request {
     | 'offer'
     | { plan: { moment: Moment, reach: Reach | null } }
     | { tool: { name: string, arguments: unknown, reach: Reach, spills: { root?: string, ancestors: string[] } } }
+    | { control: { name: string, arguments: unknown } }
+    | { gate: Attempt }
+    | { finish: { id: string, isChange: boolean, isError: boolean } }
     | { command: string }
     | 'close'
 }
 
 export interface Description {
   recallTools: ToolSchema[]
+  guardTools: ToolSchema[]
+  alteredCall: string
 }
 
 export interface Offer {
   recall: boolean
+  guard: boolean
 }
+
+export interface Attempt {
+  id: string
+  rootId: string
+  name: string
+  arguments: unknown
+  cwd: string
+  inboxes: { nextStep: string[], nextTurn: string[] }[]
+  probes: Record<string, Probed>
+  isApproved: boolean
+}
+
+export type Probed = { Ok: string } | { Err: string }
+
+export type Verdict =
+  | { verdict: 'pass' | 'read' | 'change' }
+  | { verdict: 'probe', with: string[] }
+  | { verdict: 'approve', with: { question: string, refusal: string } }
+  | { verdict: 'refuse', with: string }
 
 export interface Append {
   type: string

@@ -56,7 +56,7 @@ pub enum Command {
 
 #[derive(Args, Default)]
 pub struct Install {
-    /// Short for --set activationMode=MODE
+    /// Short for --set activationMode=MODE: auto, always (guarded mode in every session) or off
     #[arg(long)]
     pub mode: Option<String>,
     /// Change a setting and keep the others; the value is YAML, and `null` restores the default

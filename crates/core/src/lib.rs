@@ -7,6 +7,7 @@ mod authority;
 mod cache;
 mod decision;
 mod fold;
+mod guard;
 mod limits;
 mod prices;
 mod recall;
@@ -22,6 +23,10 @@ mod units;
 pub use action::{Action, input_text, parse_arguments, started_child};
 pub use authority::{Effect, Kind, Ledger, Record};
 pub use decision::{Act, Decision, Reason};
+pub use guard::{
+    Attempt, Content, Contract, Control, Controlled, File, GUARD_FOLDER, Gate, Inbox, Mandate, Obstacle,
+    Policy, Verdict, Workspace,
+};
 pub use limits::compaction_threshold;
 pub use prices::{PriceBook, Prices};
 pub use recall::{Found, NoSpills, Query, Recollection, SpillStore, Tool};

@@ -141,7 +141,7 @@ fn fit(items: &mut [Item<'_>], mut left: usize) {
     // The latest and the first request, and whatever there is only one of, come before the long lists.
     let is_core = |at: usize, item: &Item<'_>| {
         tasks.contains(&Some(at))
-            || matches!(item.quote.record.kind, Kind::Plan | Kind::Goal | Kind::Task)
+            || matches!(item.quote.record.kind, Kind::Plan | Kind::Goal | Kind::Task | Kind::Contract)
                 && item.quote.extent == Extent::Whole
     };
     order.sort_by_key(|at| Reverse((is_core(*at, &items[*at]), items[*at].quote.record.kind.rank(), *at)));

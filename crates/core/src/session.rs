@@ -5,13 +5,14 @@ use std::sync::Arc;
 use serde_json::Value;
 use stow_log::{Body, Cause, Edit, Event, Header, StepId};
 
+use crate::guard::Guard;
 use crate::limits::Ceiling;
 use crate::switches::Switches;
 use crate::tape::Pressure;
 use crate::transcript::Transcript;
 use crate::{
-    Act, Command, Decision, NoSpills, Reach, Reason, RecallError, Recollection, Settings, SpillStore, Tokens,
-    Tool, fold, recall, recovery, tape, text,
+    Act, ActivationMode, Command, Decision, Gate, Mandate, NoSpills, Reach, Reason, RecallError,
+    Recollection, Settings, SpillStore, Tokens, Tool, fold, recall, recovery, tape, text,
 };
 
 /// One session, as far as its events have been applied.
@@ -21,8 +22,11 @@ use crate::{
 pub struct Session {
     transcript: Transcript,
     settings: Arc<Settings>,
-    /// Set in this session's own events, by its live parent, and in its seed. The first that speaks decides.
-    switches: [Switches; 3],
+    /// Set in this session's own events, and in its seed.
+    switches: [Switches; 2],
+    /// `None` until a parent has been seen live.
+    parents_switches: Option<Switches>,
+    guard: Guard,
     decisions: Vec<Decision>,
 }
 
@@ -40,6 +44,8 @@ impl Session {
             transcript: Transcript::new(header),
             settings,
             switches: Default::default(),
+            parents_switches: None,
+            guard: Guard::default(),
             decisions: Vec::new(),
         }
     }
@@ -50,15 +56,22 @@ impl Session {
 
     /// Takes the log's next event. An edit has no effect here until it comes back as an event.
     pub fn apply(&mut self, event: Event) -> Result<(), Cause> {
-        let [own, _, seeded] = &mut self.switches;
-        match &event.body {
-            Body::Command { name, arguments } if name == Command::NAME => {
-                let switches = if self.transcript.header.seed.is_own(event.seq) { own } else { seeded };
-                Command::parse(arguments).into_iter().for_each(|command| switches.observe(command));
-            }
-            Body::SeedEnd { inherited: true } => *seeded = std::mem::take(own).or(*seeded),
-            _ => {}
+        let [own, seeded] = &mut self.switches;
+        if let Some(command) = Command::of(&event.body) {
+            if self.transcript.header.seed.is_own(event.seq) { own } else { seeded }.observe(command);
+        } else if matches!(event.body, Body::SeedEnd { inherited: true }) {
+            *seeded = std::mem::take(own).or(*seeded);
         }
+        self.guard.agreement.observe(&event);
+        self.record(event)?;
+        if let Some(id) = self.transcript.just_finished {
+            let policy = (self.switches().guard != Some(false)).then_some(&self.settings.guard);
+            self.guard.agreement.finished(&self.transcript, &self.transcript.call(id), policy);
+        }
+        Ok(())
+    }
+
+    fn record(&mut self, event: Event) -> Result<(), Cause> {
         let act = if let Body::Message(message) = &event.body { Act::of(message) } else { None };
         let Some(act) = act else { return self.transcript.apply(event) };
         self.begin_decision(act);
@@ -103,12 +116,40 @@ impl Session {
     }
 
     pub fn switches(&self) -> Switches {
-        self.switches.into_iter().fold(Switches::default(), Switches::or)
+        let [own, seeded] = self.switches;
+        // A child that was guarded does not get free by being resumed without its parent.
+        let was_guarded = self.header().delegated && self.guard.agreement.was_offered;
+        let remembered = Switches { guard: was_guarded.then_some(true), ..Switches::default() };
+        own.or(self.parents_switches.unwrap_or(remembered)).or(seeded)
     }
 
     /// A child's log holds none of its parent's later commands. `None` if the parent is no longer live.
-    pub fn follow_parent(&mut self, switches: Option<Switches>) {
-        self.switches[1] = switches.unwrap_or(self.switches[1]);
+    pub fn follow_parent(&mut self, parent: Option<(Switches, Option<Mandate>)>) {
+        let (switches, mandate) = parent.unzip();
+        self.parents_switches = switches.or(self.parents_switches);
+        self.guard.inherited = mandate.flatten();
+    }
+
+    pub fn is_guarded(&self) -> bool {
+        self.switches().guard.unwrap_or(self.settings.activation_mode == ActivationMode::Always)
+    }
+
+    /// Guarded mode's state. `None` for a child that has lost its parent.
+    pub fn mandate(&self) -> Option<Mandate> {
+        self.guard.mandate(&self.transcript)
+    }
+
+    /// `None` unless the session is guarded.
+    pub fn gate(&mut self) -> Option<Gate<'_>> {
+        self.is_guarded().then_some(Gate {
+            transcript: &self.transcript,
+            policy: &self.settings.guard,
+            guard: &mut self.guard,
+        })
+    }
+
+    fn is_in_turn(&self) -> bool {
+        self.transcript.turns.last_key_value().is_some_and(|(_, turn)| turn.end.is_none())
     }
 
     pub fn is_on(&self) -> bool {
@@ -194,15 +235,16 @@ impl Session {
         Ceiling::of(&self.transcript, &self.settings.limits)
     }
 
-    /// Writes are safe only inside a turn.
+    /// Writes are safe only inside a turn. Guarded mode needs recovery even after `/stow off`.
     fn may_write(&self) -> bool {
-        self.is_on() && self.transcript.turns.last_key_value().is_some_and(|(_, turn)| turn.end.is_none())
+        (self.is_on() || self.is_guarded()) && self.is_in_turn()
     }
 
     /// A child has nothing hidden before its own first reply.
     fn may_hide(&self) -> bool {
         let Transcript { header, steps, nodes, .. } = &self.transcript;
-        self.may_write()
+        self.is_on()
+            && self.is_in_turn()
             && steps.last().is_some_and(|step| !header.delegated || header.seed.is_own(nodes[step.reply].seq))
     }
 }

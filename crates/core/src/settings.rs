@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::PriceBook;
+use crate::{Policy, PriceBook};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -15,12 +15,15 @@ pub struct Settings {
     pub fold: bool,
     pub prices: PriceBook,
     pub limits: Limits,
+    pub guard: Policy,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ActivationMode {
     Auto,
+    /// As `Auto`, with guarded mode on unless the human switches it off.
+    Always,
     Off,
 }
 
@@ -40,6 +43,7 @@ impl Default for Settings {
             fold: true,
             prices: PriceBook::default(),
             limits: Limits::default(),
+            guard: Policy::default(),
         }
     }
 }
@@ -53,7 +57,7 @@ impl Settings {
                 .map_err(|error| format!("setting `{}`: {}", error.path(), error.inner()))?,
             _ => return Err("the settings must be a mapping of names to values".to_owned()),
         };
-        settings.prices.check().map_err(|cause| format!("setting {cause}"))?;
+        settings.prices.check().and(settings.guard.check()).map_err(|cause| format!("setting {cause}"))?;
         Ok(settings)
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use serde_json::json;
-use stow_core::{Session, Tool, excerpt};
+use stow_core::{Mandate, Session, Tool, excerpt};
 use stow_log::{Body, Event, Header, Reader, Role, Surface};
 
 use super::logs::Logs;
@@ -29,12 +29,18 @@ pub fn run(options: &Show, out: &mut impl Write) -> Result<Status> {
         }
         return Ok(logs.status(Status::Clean));
     }
+    let mut session = Session::new(header.clone(), Arc::default());
     let passages = match options.request {
         Some(number) => surface_at(&header, events, number)?,
-        None => transcript(events),
+        None => transcript(events.inspect(|event| drop(session.apply(event.clone())))),
     };
+    let guard = session.mandate().filter(|mandate| mandate.contract.is_some());
     if options.output.json {
-        write_json(out, &json!({"id": header.id, "format": header.format.number(), "messages": passages}))?;
+        let mut shown = json!({"id": header.id, "format": header.format.number(), "messages": passages});
+        if let Some(guard) = guard {
+            shown["guard"] = json!(guard);
+        }
+        write_json(out, &shown)?;
     } else {
         writeln!(
             out,
@@ -45,6 +51,7 @@ pub fn run(options: &Show, out: &mut impl Write) -> Result<Status> {
         passages
             .iter()
             .try_for_each(|passage| write_passage(passage, options.full || options.request.is_some(), out))?;
+        guard.iter().try_for_each(|guard| write_guard(guard, out))?;
     }
     Ok(logs.status(Status::Clean))
 }
@@ -97,6 +104,19 @@ fn surface_at(header: &Header, events: impl Iterator<Item = Event>, number: usiz
         bail!("there is no request {number}: the session has {}", counted(count, "request"))
     };
     Ok(passages)
+}
+
+fn write_guard(guard: &Mandate, out: &mut impl Write) -> Result<()> {
+    writeln!(out, "{HEADING}guarded mode{HEADING:#}")?;
+    let report = guard.contract.as_ref().map(|contract| contract.report()).unwrap_or_default();
+    let notes = [
+        (!guard.is_confirmed).then_some("The agent has yet to confirm or revise it."),
+        guard.is_unsettled.then_some("A change that a crash interrupted is not settled."),
+    ];
+    inert(&report)
+        .lines()
+        .chain(notes.into_iter().flatten())
+        .try_for_each(|line| Ok(writeln!(out, "  {line}")?))
 }
 
 fn write_passage(passage: &Passage, is_whole: bool, out: &mut impl Write) -> Result<()> {

@@ -1,5 +1,6 @@
 //! `dsh-stow serve`: the sidecar. One process serves all sessions of a host, until its input ends.
 
+mod guard;
 mod live;
 mod protocol;
 mod spills;
@@ -12,9 +13,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use stow_core::{Settings, tool_schemas};
+use stow_core::{Control, Settings, Verdict, tool_schemas};
 use stow_log::{Header, repair_surrogates};
 
+use self::guard::Leases;
 use self::live::Live;
 use self::protocol::{Action, Answer, Outcome, Request, Response, VERSION};
 use self::spills::Spills;
@@ -29,6 +31,7 @@ pub fn run(mut input: impl BufRead, mut output: impl Write) -> Result<()> {
         // A fault of ours in one session must not cost the others their engine.
         let handled = catch_unwind(AssertUnwindSafe(|| sidecar.handle(&session, action)))
             .unwrap_or_else(|_| sidecar.give_up(&session, "an internal error in Stow".to_owned()));
+        sidecar.leases.release_idle();
         if let Some(id) = id {
             let mut reply = serde_json::to_vec(&Response {
                 id,
@@ -50,6 +53,7 @@ struct Sidecar {
     temp: PathBuf,
     /// A session whose log could not be followed keeps the reason, and gets no more edits.
     sessions: HashMap<String, Result<Live, String>>,
+    leases: Leases,
 }
 
 impl Sidecar {
@@ -60,7 +64,11 @@ impl Sidecar {
             }
             Action::Start { settings, temp, .. } => {
                 (self.settings, self.temp) = (Some(Arc::new(Settings::parse(&settings)?)), temp);
-                return Ok(Answer::Description { recall_tools: tool_schemas() });
+                return Ok(Answer::Description {
+                    recall_tools: tool_schemas(),
+                    guard_tools: Control::ALL.map(Control::schema).into(),
+                    altered_call: Verdict::for_altered_call(),
+                });
             }
             Action::Open(header) => {
                 let settings = self.settings.as_ref().ok_or("the engine was not started")?;
@@ -68,16 +76,28 @@ impl Sidecar {
                 self.sessions.insert(id.to_owned(), live.map_err(|cause| cause.to_string()));
             }
             Action::Event(event) => {
-                if let Err(cause) = self.live(id)?.apply(event.get()) {
+                let (live, leases) = self.at_work(id)?;
+                if let Err(cause) = live.apply(event.get(), leases) {
                     return self.give_up(id, cause.to_string());
                 }
             }
             Action::Parent(parent) => {
-                let switches = parent.and_then(|parent| Some(self.live(&parent).ok()?.session.switches()));
-                self.live(id)?.session.follow_parent(switches);
+                let parent = parent.and_then(|parent| self.live(&parent).ok());
+                let (standing, family) = parent
+                    .map(|Live { session, post, .. }| {
+                        ((session.switches(), session.mandate()), post.family.clone())
+                    })
+                    .unzip();
+                let Live { session, post, .. } = self.live(id)?;
+                session.follow_parent(standing);
+                post.family = family.unwrap_or_else(|| post.family.clone());
             }
             Action::Offer => {
-                return Ok(Answer::Offer { recall: self.live(id)?.session.needs_recall_tools() });
+                let session = &self.live(id)?.session;
+                return Ok(Answer::Offer {
+                    recall: session.needs_recall_tools(),
+                    guard: session.is_guarded(),
+                });
             }
             Action::Plan { moment, reach } => return Ok(self.live(id)?.plan(moment, reach)),
             Action::Tool { name, arguments, reach, spills } => {
@@ -89,21 +109,43 @@ impl Sidecar {
                     &Spills { session: id, temp: &temp, owners: &spills },
                 );
             }
-            Action::Command(arguments) => {
-                return Ok(Answer::reply(status::answer(self.live(id)?, &arguments)));
+            Action::Control { name, arguments } => {
+                return self
+                    .at_work(id)
+                    .and_then(|(live, leases)| live.control(&name, arguments.get(), leases));
             }
-            Action::Close => drop(self.sessions.remove(id)),
+            Action::Gate(attempt) => {
+                return self.at_work(id).and_then(|(live, leases)| live.gate(attempt.get(), leases));
+            }
+            Action::Finish { id: call, is_change, is_error } => {
+                let (Live { session, post, .. }, leases) = self.at_work(id)?;
+                post.finish(session, &call, is_change, is_error, leases);
+            }
+            Action::Command(arguments) => {
+                return self
+                    .at_work(id)
+                    .map(|(live, leases)| Answer::reply(status::answer(live, &arguments, leases)));
+            }
+            Action::Close => {
+                self.sessions.remove(id);
+                self.leases.leave(id);
+            }
         }
         Ok(Answer::Done)
     }
 
     fn live(&mut self, id: &str) -> Result<&mut Live, String> {
+        self.at_work(id).map(|(live, _)| live)
+    }
+
+    fn at_work(&mut self, id: &str) -> Result<(&mut Live, &mut Leases), String> {
         let live = self.sessions.get_mut(id).ok_or_else(|| format!("session {id} is not open"))?;
-        live.as_mut().map_err(|reason| format!("session {id}: {reason}"))
+        Ok((live.as_mut().map_err(|reason| format!("session {id}: {reason}"))?, &mut self.leases))
     }
 
     fn give_up(&mut self, id: &str, reason: String) -> Result<Answer, String> {
         self.sessions.insert(id.to_owned(), Err(reason.clone()));
+        self.leases.leave(id);
         Err(reason)
     }
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
-use stow_core::Reach;
+use stow_core::{Reach, Verdict};
 use stow_log::Append;
 
 /// A running host keeps its adapter when an upgrade replaces the binary, so the two check this.
@@ -46,6 +46,21 @@ pub enum Action<'a> {
         arguments: &'a RawValue,
         reach: Reach,
         spills: SpillOwners,
+    },
+    /// `contract` or `checkpoint`.
+    Control {
+        name: String,
+        #[serde(borrow)]
+        arguments: &'a RawValue,
+    },
+    /// Whether a call of a guarded session may run.
+    Gate(#[serde(borrow)] &'a RawValue),
+    /// A call that the gate let through as a read or a change has ended.
+    #[serde(rename_all = "camelCase")]
+    Finish {
+        id: String,
+        is_change: bool,
+        is_error: bool,
     },
     /// What followed `/stow`.
     Command(String),
@@ -91,10 +106,14 @@ pub enum Outcome {
 pub enum Answer {
     Description {
         recall_tools: Vec<Value>,
+        guard_tools: Vec<Value>,
+        altered_call: String,
     },
     Offer {
         recall: bool,
+        guard: bool,
     },
+    Verdict(Verdict),
     Plan {
         appends: Vec<Append>,
         warnings: Vec<String>,

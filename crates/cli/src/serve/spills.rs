@@ -19,7 +19,7 @@ pub struct Spills<'a> {
 }
 
 /// The host's name for a session's spill folder.
-fn folder_of(session: &str) -> String {
+pub fn folder_of(session: &str) -> String {
     let digest: String = Sha256::digest(session)[..6].iter().map(|byte| format!("{byte:02x}")).collect();
     format!("session-{digest}")
 }

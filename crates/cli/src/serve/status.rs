@@ -1,24 +1,56 @@
 //! What `/stow` says. The host shows the first line as a summary, and never sends any of it to the model.
 
-use stow_core::{Act, Command, Decision, Reason};
+use stow_core::{Act, Command, Decision, Mandate, Obstacle, Reason};
 
+use super::guard::Leases;
 use super::live::Live;
 use crate::view::{tokens, usd};
 
+const USAGE: &str = "Use /stow, /stow on, /stow off, /stow guard, or /stow guard with on, off or settle.";
 const DECISIONS_SHOWN: usize = 5;
 
-pub fn answer(live: &Live, arguments: &str) -> Result<String, String> {
-    Ok(match Command::parse(arguments).ok_or("Use /stow, /stow on or /stow off.")? {
+pub fn answer(live: &Live, arguments: &str, leases: &mut Leases) -> Result<String, String> {
+    Ok(match Command::parse(arguments).ok_or(USAGE)? {
         Command::Switch(true) => "Stow is on for this session.".to_owned(),
         Command::Switch(false) => {
             "Stow is off for this session and its children. What it has sealed can still be recalled."
                 .to_owned()
         }
         Command::Status => status(live),
+        Command::Guard(false) => "Guarded mode is off for this session and its children.".to_owned(),
+        Command::Guard(true) | Command::GuardStatus => guard_status(live, leases),
+        Command::Settle => {
+            live.post.settle(leases)?;
+            "Any change that a crash interrupted now counts as settled.".to_owned()
+        }
     })
 }
 
-fn status(Live { session, books }: &Live) -> String {
+fn guard_status(Live { session, post, .. }: &Live, leases: &mut Leases) -> String {
+    if !session.is_guarded() {
+        return "Guarded mode is off. /stow guard on switches it on.".to_owned();
+    }
+    let Some(Mandate { contract, is_confirmed, is_unsettled, .. }) = session.mandate() else {
+        return "Guarded mode is on. This subagent's parent is not live, so it can change nothing."
+            .to_owned();
+    };
+    let state = match post.obstacle(leases) {
+        obstacle if is_unsettled || obstacle == Some(Obstacle::Unsettled) => {
+            "A crash interrupted a change: check the workspace, then run /stow guard settle.".to_owned()
+        }
+        Some(Obstacle::Broken(cause)) => format!("Changes are refused: {cause}."),
+        Some(_) => "Another session is changing this workspace.".to_owned(),
+        None if contract.is_none() => "Changes wait for the agent's first contract.".to_owned(),
+        None if !is_confirmed => {
+            "Changes wait until the agent has confirmed or revised the contract.".to_owned()
+        }
+        None => "The contract answers everything you have said.".to_owned(),
+    };
+    let report = contract.map(|contract| format!("\n{}", contract.report()));
+    format!("Guarded mode is on. {state}{}", report.unwrap_or_default())
+}
+
+fn status(Live { session, books, .. }: &Live) -> String {
     let (now, stock) = books.next_input();
     let state = if session.is_on() { "on" } else { "off" };
     let mut text =
@@ -29,6 +61,7 @@ fn status(Live { session, books }: &Live) -> String {
         text += &format!("\nBill so far: {}, against about {}.", usd(saving.stow_usd), usd(saving.stock_usd));
         text += &format!(" That includes {} look-ups, for {}.", saving.lookups, usd(saving.lookups_usd));
     }
+    text.extend(session.is_guarded().then_some("\nGuarded mode is on; /stow guard shows the contract."));
     let decisions = session.decisions();
     for decision in &decisions[decisions.len().saturating_sub(DECISIONS_SHOWN)..] {
         text += &format!("\n{}", describe(decision));

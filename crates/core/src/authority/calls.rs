@@ -5,12 +5,14 @@ use stow_log::{Message, NestedCall, Seq, StepId};
 
 use super::record::Standing;
 use super::{Address, Kind, Ledger, Origin, Place, Record, RecordIx};
+use crate::Control;
 use crate::action::{Action, parse_arguments, started_child};
 
 /// A call of the latest step that has no result yet.
 #[derive(Debug)]
 pub(super) struct OpenCall {
     id: String,
+    name: String,
     address: Address,
     reply: Seq,
     /// With its arguments, if it can bear on authority.
@@ -22,6 +24,7 @@ pub(super) struct OpenCall {
 
 struct Finished<'a> {
     seq: Seq,
+    name: &'a str,
     address: Address,
     arguments: &'a Value,
     is_error: bool,
@@ -39,6 +42,7 @@ impl Ledger {
     pub(super) fn open_calls(&mut self, reply: Seq, at: StepId, message: &Message) {
         let calls = message.calls().enumerate().map(|(call, made)| OpenCall {
             id: made.id.clone(),
+            name: made.name.clone(),
             address: Address { at, call, nested: None },
             reply,
             action: governing(&made.name, &made.arguments),
@@ -57,13 +61,13 @@ impl Ledger {
 
     pub(super) fn finish_direct(&mut self, seq: Seq, call_id: &str, is_error: bool, message: &Message) {
         let Some(at) = self.open_calls.iter().position(|call| call.id == call_id) else { return };
-        let OpenCall { address, reply, action, nested_records, .. } = self.open_calls.remove(at);
+        let OpenCall { name, address, reply, action, nested_records, .. } = self.open_calls.remove(at);
         nested_records.into_iter().for_each(|ix| self.hold(ix, seq));
         let Some((action, arguments)) = action else { return };
         let first = self.records.len();
         self.note_call(
             &action,
-            &Finished { seq, address, arguments: &arguments, is_error, result: &message.text() },
+            &Finished { seq, name: &name, address, arguments: &arguments, is_error, result: &message.text() },
         );
         for ix in first..self.records.len() {
             self.hold(ix, if matches!(self.records[ix].place, Place::Arguments(_)) { reply } else { seq });
@@ -79,7 +83,14 @@ impl Ledger {
         let first = self.records.len();
         self.note_call(
             &action,
-            &Finished { seq, address, arguments: &arguments, is_error: call.is_error, result: &call.text },
+            &Finished {
+                seq,
+                name: &call.name,
+                address,
+                arguments: &arguments,
+                is_error: call.is_error,
+                result: &call.text,
+            },
         );
         self.open_calls[at].nested_records.extend(first..self.records.len());
     }
@@ -118,6 +129,9 @@ impl Ledger {
                 }
             }
             _ if call.is_error => {}
+            _ if Control::named(call.name).is_some() => {
+                self.note_control(call.seq, call.address, call.result)
+            }
             Action::Ask => {
                 let question = self.add(given(Kind::Question, &questions(call.arguments)), origin);
                 self.add(Record { answers: Some(question), ..result(Kind::Answer) }, origin);

@@ -4,6 +4,7 @@
 //! text, so the audit can stream a log through it.
 
 mod calls;
+mod contract;
 mod holding;
 mod quote;
 mod record;
@@ -19,7 +20,7 @@ pub(crate) use self::quote::{Extent, Quote, Status};
 use self::record::Standing;
 pub(crate) use self::record::{Address, Place, RecordIx};
 pub use self::record::{Kind, Record};
-use crate::text;
+use crate::{Command, text};
 
 /// The piece of the conversation that a record came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -67,6 +68,9 @@ pub struct Ledger {
     children: IndexMap<String, Option<RecordIx>>,
     goal: Option<RecordIx>,
     todos: Option<RecordIx>,
+    contract: Option<RecordIx>,
+    progress: Option<RecordIx>,
+    instructions: Vec<RecordIx>,
 }
 
 impl Ledger {
@@ -93,6 +97,9 @@ impl Ledger {
             children: IndexMap::new(),
             goal: None,
             todos: None,
+            contract: None,
+            progress: None,
+            instructions: Vec::new(),
         }
     }
 
@@ -114,6 +121,7 @@ impl Ledger {
                 return self.replace(event.seq, message, hidden);
             }
             Body::Message(message) => return self.append(event.seq, message),
+            body if Command::of(body) == Some(Command::Guard(false)) => self.retire_contract(),
             _ => {}
         }
         Effect::default()
@@ -169,9 +177,12 @@ impl Ledger {
         &self.plans
     }
 
-    /// The goal, the todo list and the tasks of the children still running.
+    /// The goal, the contract, the todo list and the tasks of the children still running.
     pub(crate) fn state(&self) -> impl Iterator<Item = RecordIx> {
-        self.goal.into_iter().chain(self.todos).chain(self.children.values().flatten().copied())
+        [self.goal, self.contract, self.progress, self.todos]
+            .into_iter()
+            .flatten()
+            .chain(self.children.values().flatten().copied())
     }
 
     fn add(&mut self, record: Record, origin: Option<Origin>) -> RecordIx {
@@ -180,6 +191,9 @@ impl Ledger {
             self.by_origin.entry(origin).or_default().push(ix);
         }
         self.by_turn.entry(record.kind.key(record.turn)).or_default().push(ix);
+        if matches!(record.kind, Kind::Prompt | Kind::Answer | Kind::Plan | Kind::PlanFeedback | Kind::Goal) {
+            self.instructions.push(ix);
+        }
         self.records.push(record);
         ix
     }

@@ -26,6 +26,10 @@ pub enum Kind {
     Skill,
     /// The model's own words to the human.
     Reply,
+    /// Guarded mode's terms.
+    Contract,
+    /// The states of the contract's items.
+    Progress,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -85,15 +89,22 @@ impl Kind {
             Self::ChildResult => 0,
             Self::Reply | Self::Proposal => 1,
             Self::Skill => 2,
-            Self::Task | Self::Todos | Self::Question => 3,
-            Self::Plan => 4,
+            Self::Task | Self::Todos | Self::Question | Self::Progress => 3,
+            Self::Plan | Self::Contract => 4,
             Self::AgentMessage | Self::Goal | Self::PlanFeedback | Self::Answer | Self::Prompt => 5,
         }
     }
 
     /// State is quoted wherever the latest entry is, so its turn does not identify it.
     pub(super) fn key(self, turn: u32) -> (Self, u32) {
-        (self, if matches!(self, Self::Goal | Self::Todos | Self::Task) { 0 } else { turn })
+        (
+            self,
+            if matches!(self, Self::Goal | Self::Todos | Self::Task | Self::Contract | Self::Progress) {
+                0
+            } else {
+                turn
+            },
+        )
     }
 
     /// In words for the user.
@@ -112,6 +123,8 @@ impl Kind {
             Self::AgentMessage => "parent's message",
             Self::Skill => "skill",
             Self::Reply => "reply",
+            Self::Contract => "contract",
+            Self::Progress => "states of the contract's items",
         }
     }
 }
@@ -142,6 +155,9 @@ impl Record {
     /// Whether it must be in every request. The rest only accompany those that must.
     pub(super) fn is_source(&self) -> bool {
         self.standing == Standing::Current
-            && !matches!(self.kind, Kind::Question | Kind::Proposal | Kind::Todos | Kind::Reply)
+            && !matches!(
+                self.kind,
+                Kind::Question | Kind::Proposal | Kind::Todos | Kind::Reply | Kind::Progress
+            )
     }
 }

@@ -6,6 +6,7 @@ mod claims;
 mod entry;
 mod errors;
 mod fold;
+pub(crate) mod guard;
 mod locator;
 mod marks;
 mod note;

@@ -18,7 +18,7 @@ pub(super) const ATTACHED: &str = "It came with ";
 const BY_PARENT: &str = "Your parent agent wrote";
 
 /// How each heading starts. These are stored in users' logs, so a new wording is added, never swapped in.
-pub(super) const HEADINGS: [(&str, Kind); 14] = [
+pub(super) const HEADINGS: [(&str, Kind); 16] = [
     ("The user wrote", Kind::Prompt),
     (BY_PARENT, Kind::Prompt),
     ("You asked the user", Kind::Question),
@@ -33,6 +33,8 @@ pub(super) const HEADINGS: [(&str, Kind); 14] = [
     ("Another agent wrote", Kind::AgentMessage),
     ("A loaded skill", Kind::Skill),
     ("You replied", Kind::Reply),
+    ("The contract in force", Kind::Contract),
+    ("The contract's items", Kind::Progress),
 ];
 
 fn heading(Quote { record, status, .. }: &Quote<'_>) -> String {

@@ -100,6 +100,8 @@ pub(crate) struct Transcript {
     pub refused_size: Option<Tokens>,
     /// Some text of Stow's in the log sends the model to a recall tool.
     pub holds_locator: bool,
+    /// The call that the latest event gave its result.
+    pub just_finished: Option<CallId>,
     /// No request has carried the latest step's results.
     results_are_unsent: bool,
     surface_tokens: Tokens,
@@ -125,6 +127,7 @@ impl Transcript {
             now_ms: 0,
             refused_size: None,
             holds_locator: false,
+            just_finished: None,
             results_are_unsent: false,
             surface_tokens: Tokens(0.0),
             step_index: HashMap::new(),
@@ -143,6 +146,7 @@ impl Transcript {
         self.ledger.apply(&event, &hidden);
         self.header.seed.observe(&event);
         self.now_ms = event.time;
+        self.just_finished = None;
         match (event.body, replaced) {
             (Body::Message(message), Some(replaced)) => self.add_message(event.seq, message, replaced),
             (Body::TurnStart(turn), _) => drop(self.turns.entry(turn).or_default()),
@@ -321,6 +325,7 @@ impl Transcript {
     }
 
     fn index_finished(&mut self, id: CallId) {
+        self.just_finished = Some(id);
         let call = Call::at(&self.nodes, &self.steps, id);
         if call.succeeded() {
             let recalled = recall::results_asked_for(self, &call);

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
 mod folds;
+mod guard;
 mod invariants;
 mod prices;
 mod recall;

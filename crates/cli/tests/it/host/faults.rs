@@ -14,12 +14,12 @@ use super::rig::{Move, RESTORED, ROOT, Rig, SEALED, call, fixed, read, say};
 use super::sealing::delegate;
 use crate::binary::BINARY;
 
-fn engine(rig: &Rig) -> PathBuf {
+pub fn engine(rig: &Rig) -> PathBuf {
     rig.site.home().join("plugins/stow/dsh-stow")
 }
 
 /// Puts a shell script in the engine's place. It records each process id that it runs under.
-fn replace_engine(rig: &Rig, script: &str) {
+pub fn replace_engine(rig: &Rig, script: &str) {
     let _ = fs::remove_file(engine(rig));
     let root = rig.site.root().display();
     fs::write(engine(rig), format!("#!/bin/sh\ncd '{root}'\necho $$ >> pids\nREAL='{BINARY}'\n{script}\n"))
@@ -27,11 +27,11 @@ fn replace_engine(rig: &Rig, script: &str) {
     fs::set_permissions(engine(rig), fs::Permissions::from_mode(0o755)).unwrap();
 }
 
-fn engine_pids(rig: &Rig) -> Vec<String> {
+pub fn engine_pids(rig: &Rig) -> Vec<String> {
     fs::read_to_string(rig.site.root().join("pids")).unwrap().lines().map(str::to_owned).collect()
 }
 
-fn signal(name: &str, pid: &str) {
+pub fn signal(name: &str, pid: &str) {
     assert!(Command::new("sh").args(["-c", &format!("kill -{name} {pid}")]).status().unwrap().success());
 }
 

@@ -11,6 +11,7 @@ macro_rules! on_hosts {
 mod faults;
 mod folding;
 mod generated;
+mod guard;
 mod limits;
 mod package;
 mod profiles;
