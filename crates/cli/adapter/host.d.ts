@@ -76,7 +76,7 @@ interface Services {
   spillStore: { root?: string }
   tokenMeter: { measure(session: Session): { nodes: { seq: number, tokens: number, heuristicTokens?: number }[] } }
   /** Format 4 only. */
-  workingDirectory: { ensure(agent: Agent, signal: AbortSignal): Promise<string> }
+  workingDirectory: { get(session: Session): string }
 }
 
 interface Hooks {

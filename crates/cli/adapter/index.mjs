@@ -2,6 +2,7 @@
 // It holds no policy. Nothing here may throw into the host or write to stdout: either would break the session.
 import { exec, spawn } from 'node:child_process'
 import { randomUUID } from 'node:crypto'
+import { existsSync } from 'node:fs'
 import { tmpdir } from 'node:os'
 import { createInterface } from 'node:readline'
 import { fileURLToPath } from 'node:url'
@@ -398,7 +399,8 @@ class Gate {
   async #admit(call, agent) {
     const { callId, name, signal } = call
     const { session } = agent
-    const cwd = await this.#ctx.get('workingDirectory')?.ensure(agent, signal) ?? session.header.cwd ?? process.cwd()
+    // The host's tools go back to the session's first folder if the current one is gone.
+    const cwd = [this.#ctx.get('workingDirectory')?.get(session), session.header.cwd].find(path => path && existsSync(path)) ?? process.cwd()
     /** @type {Omit<Attempt, 'inboxes'>} */
     const attempt = { id: callId, rootId: call.rootCallId, name, arguments: call.arguments, cwd, probes: {}, isApproved: false }
     await this.#reports.get(session)

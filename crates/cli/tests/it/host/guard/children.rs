@@ -2,9 +2,10 @@
 
 use serde_json::json;
 use stow_eval::Release;
+use stow_log::Format;
 
-use super::trial::{Outcome, Step, Trial, call, confirm, edit, first_contract, read};
-use super::trial::{checkpoint, contract};
+use super::trial::{Outcome, Step, Trial, call, checkpoint, confirm, contract, edit, first_contract, read};
+use crate::host::faults::eventually;
 use crate::host::rig::{ROOT, Rig};
 use crate::host::sealing::delegate;
 
@@ -15,6 +16,13 @@ fn delegated(trial: &mut Trial, before: Vec<Step>, tool: &str, steps: Vec<Step>)
     let moves = trial.moves(before).into_iter().chain([delegate(&trial.rig, tool, &marker)]);
     trial.rig.queue(&trial.session, moves);
     trial.turn("Have a subagent do it.", []);
+    // A background child's end wakes its parent, which must not take replies meant for a later turn.
+    if trial.rig.format() >= Format::V4 {
+        eventually(|| {
+            let parents = trial.last();
+            parents.count("Its closing message") == parents.count("started subagent")
+        });
+    }
     trial.rig.host().settle().unwrap();
     let last = trial.rig.child_requests(&marker).pop().unwrap();
     (last.session.clone(), trial.outcomes(&last))

@@ -110,3 +110,23 @@ fn without_the_engine_changes_are_refused_until_the_human_switches_off(release: 
     assert!(answer.ends_with("Guarded mode is off."), "{answer}");
     trial.turn("Go on.", [edit(&file)]).ran();
 }
+
+on_hosts!(a_record_that_cannot_be_trusted_stops_changes: v4);
+fn a_record_that_cannot_be_trusted_stops_changes(release: Release) {
+    let mut trial = Trial::guarded(release);
+    let file = trial.begin(ROOT);
+    let record = trial.file(".dsh-stow/pending.json");
+    // A repository could bring such a link with it.
+    trial.rig.site.write("precious", "Keep me.").unwrap();
+    std::os::unix::fs::symlink(trial.file("precious"), &record).unwrap();
+    trial.go_on([edit(&file)]).blocked("a link or another kind of file is in the way");
+    assert_eq!(trial.text("precious"), "Keep me.");
+
+    fs::remove_file(&record).unwrap();
+    fs::write(&record, r#"{"version": 2, "calls": []}"#).unwrap();
+    let settle = checkpoint(json!({"settle": "not_applied", "calls": [file]}));
+    trial.go_on([edit(&file), read(&file), settle, edit(&file)]).ran();
+    let [unsettled, _, _, _] = trial.latest();
+    unsettled.blocked("A crash interrupted a change in this workspace");
+    trial.rig.finish();
+}

@@ -129,3 +129,21 @@ fn the_contract_outlasts_seals_compaction_and_resume_and_is_displayed(release: R
     assert_eq!(shown["guard"]["contract"]["items"][0]["state"], "done");
     assert_eq!(shown["guard"]["is_confirmed"], false);
 }
+
+on_hosts!(a_file_is_known_by_what_it_is_and_not_by_its_spelling: v4);
+fn a_file_is_known_by_what_it_is_and_not_by_its_spelling(release: Release) {
+    let mut trial = Trial::guarded(release);
+    let file = trial.begin(ROOT);
+    trial.rig.site.write(&format!("sub/{file}"), "count:\n").unwrap();
+    std::os::unix::fs::symlink(trial.file(&file), trial.file("sub/link")).unwrap();
+    let enter = call("working_directory", json!({"cd": "sub"}));
+    trial.go_on([enter, edit(&file), edit("link"), edit(&format!("../{file}")), edit("../.dsh-stow/lock")]);
+    let [entered, namesake, linked, above, lock] = trial.latest();
+    entered.ran();
+    namesake.blocked("You have not seen root.txt");
+    linked.ran();
+    above.ran();
+    lock.blocked("Only the user may change it");
+    assert!(trial.text(&file).starts_with("count:++\n"));
+    trial.rig.finish();
+}
