@@ -1,8 +1,9 @@
 //! Times each hook, tool and command through the interface that users call. `docs/benchmarks.md` gives the method.
 //!
-//! Arguments choose the parts, `session` and `logs`; the default is both.
+//! Arguments choose the parts, `session`, `gate` and `logs`; the default is all.
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
+mod gate;
 mod logs;
 mod session;
 mod worker;
@@ -19,6 +20,9 @@ fn main() {
     let is_wanted = |part: &str| parts.is_empty() || parts.iter().any(|word| word == part);
     if is_wanted("session") {
         session::run();
+    }
+    if is_wanted("gate") {
+        gate::run();
     }
     if is_wanted("logs") {
         logs::run();

@@ -28,7 +28,7 @@ export async function apply(ctx, { adapter, times }) {
   ctx.effect(() => () => appendFileSync(times, JSON.stringify({ events, records }) + '\n'))
   const stow = await import(pathToFileURL(adapter).href)
   stow.apply({
-    on: (name, listener, options) => ctx.on(name, options ? timed(name, listener, true) : listener, options),
+    on: (name, listener, options) => ctx.on(name, options || name === 'tools/execute' ? timed(name, listener, true) : listener, options),
     get: name => ctx.get(name),
     effect: setUp => ctx.effect(setUp),
     inject: (names, use) => ctx.inject(names, scope => use(commands(scope))),

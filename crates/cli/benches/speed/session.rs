@@ -13,21 +13,27 @@ use crate::{BINARY, median};
 const SIZES: [usize; 3] = [1_000, 10_000, 100_000];
 const TIMED_TURNS: usize = 12;
 const REPEATS: usize = 5;
+const TIMES: &str = "times.jsonl";
 
 /// What the probe recorded in one run of the host: each call's name and milliseconds.
 #[derive(Deserialize)]
-struct Times {
-    events: usize,
+pub struct Times {
+    pub events: usize,
     records: Vec<(String, f64)>,
 }
 
 impl Times {
-    fn of(&self, name: &str) -> Vec<f64> {
+    pub fn of_last_run(worker: &Worker) -> Self {
+        let runs = fs::read_to_string(worker.site.root().join(TIMES)).unwrap();
+        serde_json::from_str(runs.lines().next_back().unwrap()).unwrap()
+    }
+
+    pub fn of(&self, name: &str) -> Vec<f64> {
         self.records.iter().filter(|(called, _)| called == name).map(|(_, ms)| *ms).collect()
     }
 
     /// Everything that Stow did for each step, which ends with its `agent/pre-step`.
-    fn steps(&self) -> Vec<f64> {
+    pub fn steps(&self) -> Vec<f64> {
         let steps = self.records.split_inclusive(|(name, _)| name == "agent/pre-step");
         steps
             .map(|step| step.iter().filter(|(name, _)| name.find('/') > Some(0)).map(|(_, ms)| ms).sum())
@@ -44,9 +50,10 @@ fn sidecar_memory(host: &Host) -> Option<f64> {
     Some(status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse::<f64>().ok()? / 1e3)
 }
 
-pub fn run() {
+/// With Stow installed, and mounted by the probe.
+pub fn timed_worker() -> Worker {
     let mut worker = Worker::new();
-    let (home, times) = (worker.site.home(), worker.site.root().join("times.jsonl"));
+    let (home, times) = (worker.site.home(), worker.site.root().join(TIMES));
     assert!(Command::new(BINARY).arg("install").env("DSH_HOME", &home).output().unwrap().status.success());
     // The probe mounts the adapter in the row's place.
     fs::remove_file(home.join("cordis.patch.yml")).unwrap();
@@ -55,6 +62,11 @@ pub fn run() {
         "name": concat!(env!("CARGO_MANIFEST_DIR"), "/benches/speed/probe.mjs"),
         "config": {"adapter": home.join("plugins/stow/index.mjs"), "times": times},
     }));
+    worker
+}
+
+pub fn run() {
+    let mut worker = timed_worker();
     let tools = [
         ("recall_turn", json!({"turn": 1})),
         ("recall_step", json!({"turn": 1, "step": 1})),
@@ -92,8 +104,7 @@ pub fn run() {
         host.stop().unwrap();
         assert!(!worker.site.stderr().contains("stow:"), "{}", worker.site.stderr());
 
-        let times: Times =
-            serde_json::from_str(fs::read_to_string(&times).unwrap().lines().next_back().unwrap()).unwrap();
+        let times = Times::of_last_run(&worker);
         let mut steps = times.steps();
         let resume = steps.remove(0);
         let mean = steps.iter().sum::<f64>() / steps.len() as f64;
