@@ -47,6 +47,9 @@ pub enum Command {
         after_help = "Examples:\n  dsh-stow search 'ECONNRESET payment'\n  dsh-stow search 超时 --project shop"
     )]
     Search(Search),
+    /// Compare a plugin with the stock host on a real model, in paired runs that are frozen beforehand
+    #[command(after_help = "Start with:\n  dsh-stow eval smoke")]
+    Eval(crate::eval::Eval),
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  dsh-stow completions zsh > ~/.zfunc/_dsh-stow")]
     Completions { shell: clap_complete::Shell },

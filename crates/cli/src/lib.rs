@@ -3,6 +3,7 @@
 mod args;
 mod demo;
 mod doctor;
+mod eval;
 mod home;
 mod inspect;
 mod install;
@@ -53,6 +54,7 @@ fn run(command: Command) -> Result<Status> {
         Command::Audit(options) => inspect::audit::run(&options, out),
         Command::Show(options) => inspect::show::run(&options, out),
         Command::Search(options) => inspect::search::run(&options, out),
+        Command::Eval(options) => eval::run(&options, out),
         Command::Completions { shell } => {
             // The generator panics if its output fails.
             let mut script = Vec::new();

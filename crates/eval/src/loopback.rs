@@ -14,9 +14,14 @@ pub(crate) struct Loopback {
     _runtime: Runtime,
 }
 
+/// Its tasks end when it is dropped.
+pub(crate) fn background() -> Result<Runtime> {
+    Ok(Builder::new_multi_thread().worker_threads(1).enable_all().build()?)
+}
+
 impl Loopback {
     pub fn serve(router: Router) -> Result<Self> {
-        let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+        let runtime = background()?;
         let listener =
             runtime.block_on(TcpListener::bind("127.0.0.1:0")).context("cannot listen on loopback")?;
         let url = format!("http://{}", listener.local_addr()?);

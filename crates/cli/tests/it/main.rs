@@ -3,4 +3,6 @@
 
 mod binary;
 mod commands;
+#[cfg(target_os = "linux")]
+mod eval;
 mod host;

@@ -1,15 +1,27 @@
 // Stands in for the human interface inside a driven host: resume, slash commands, answers and activity reports,
 // which the SDK protocol lacks. It speaks JSON-RPC lines to the driver over loopback.
 import { randomUUID } from 'node:crypto'
-import { connect } from 'node:net'
+import { connect, createServer } from 'node:net'
 import { createInterface } from 'node:readline'
+import { pipeline } from 'node:stream'
 
 export const name = 'stow-eval-helper'
 export const inject = ['agents']
 
-/** @param {any} ctx @param {{ port: number }} config */
-export function apply(ctx, { port }) {
-  const socket = connect({ port, host: '127.0.0.1', noDelay: true }).unref()
+/**
+ * A sandboxed host has a network of its own. `bridges` is then a folder with a socket, named for its port,
+ * for each server outside that it may reach.
+ * @param {any} ctx @param {{ port: number, bridges: string | null, temperature: number | null }} config
+ */
+export async function apply(ctx, { port, bridges, temperature }) {
+  if (bridges) {
+    const { hostname, port: modelPort } = new URL(String(process.env.DEEPSEEK_BASE_URL))
+    const relay = createServer({ noDelay: true }, inner => pipeline(inner, connect(`${bridges}/${modelPort}`), inner, () => {}))
+    await new Promise(listening => relay.listen(Number(modelPort), hostname, listening).unref())
+  }
+  if (temperature !== null) ctx.on('agent/request', async (_, next) => ({ ...await next(), temperature }))
+
+  const socket = connect(bridges ? { path: `${bridges}/${port}` } : { port, host: '127.0.0.1', noDelay: true }).unref()
   /** @param {object} frame */
   const send = frame => void socket.write(JSON.stringify(frame) + '\n')
   // Without its driver, nobody would ever stop this host.

@@ -1,6 +1,5 @@
 //! How a host is started: offline, in a closed environment, with its model on loopback.
 
-use std::env;
 use std::fs::{self, File};
 use std::process::Command;
 
@@ -9,6 +8,7 @@ use serde_json::{Value, json};
 use stow_log::Format;
 
 use super::{Runtime, Site};
+use crate::sandbox::{Bridges, Cell, Sandbox};
 
 const HELPER: &str = include_str!("helper.mjs");
 /// Rows that can talk to the outside, or make a model call of their own. A host warns of those it lacks.
@@ -53,6 +53,10 @@ pub struct Launch {
     /// Overrides of the host's own rows. Format 0 has no patches, and ignores these.
     pub patches: Vec<Value>,
     pub env: Vec<(String, String)>,
+    /// For the agents' requests; the host's compaction takes none.
+    pub temperature: Option<f64>,
+    /// Confines the host and all it starts, in place of the host's own sandbox.
+    pub sandbox: Option<Sandbox>,
 }
 
 fn row(name: &str) -> Value {
@@ -75,12 +79,14 @@ impl Launch {
         site: &Site,
         url: &str,
         helper_port: Option<u16>,
+        bridges: Option<&Bridges>,
     ) -> Result<Command> {
         let mut plugins = self.plugins.clone();
+        let (helper, bridges) = (site.root().join("helper.mjs"), bridges.map(Bridges::folder));
         if let Some(port) = helper_port {
-            let path = site.root().join("helper.mjs");
-            fs::write(&path, HELPER)?;
-            plugins.push(json!({"id": "stow-eval-helper", "name": path, "config": {"port": port}}));
+            fs::write(&helper, HELPER)?;
+            let config = json!({"port": port, "bridges": bridges, "temperature": self.temperature});
+            plugins.push(json!({"id": "stow-eval-helper", "name": helper, "config": config}));
         }
         // JSON is YAML.
         let config = site.root().join("launch.yml");
@@ -98,15 +104,21 @@ impl Launch {
             Profile::Web => ("web", &["--host", "127.0.0.1", "--port", "0", "--no-open"]),
             Profile::Headless(task) => ("headless", &[task]),
         };
-        let mut command = Command::new(&runtime.executable);
+        // A home that runs share would let one arm's code reach the next.
+        let user_home = if self.sandbox.is_some() { site.temp() } else { runtime.user_home.clone() };
+        let cell = Cell {
+            readable: [runtime.folder(), &helper, &config].into_iter().chain(bridges).collect(),
+            writable: vec![site.home(), site.temp()],
+            workspace: site.workspace(),
+        };
+        let mut command = cell.command(self.sandbox.as_ref(), &runtime.executable);
         if !is_v0 {
             command.args(["--profile", profile, "--patch"]);
         }
-        command.arg(config).args(rest).current_dir(site.workspace());
-        command
-            .env_clear()
-            .envs(["PATH", "SystemRoot"].into_iter().filter_map(|name| Some((name, env::var_os(name)?))));
-        command.envs(["HOME", "USERPROFILE"].map(|name| (name, &runtime.user_home)));
+        command.arg(&config).args(rest);
+        // The host's own sandbox cannot start inside another, and `bash` would fail at every call.
+        command.envs(self.sandbox.as_ref().map(|_| ("DSH_PERMISSION_MODE", "danger-full-access")));
+        command.envs(["HOME", "USERPROFILE"].map(|name| (name, &user_home)));
         command.envs(["TMPDIR", "TEMP"].map(|name| (name, site.temp()))).env("DSH_HOME", site.home());
         command.env("DEEPSEEK_BASE_URL", url).env("DEEPSEEK_API_KEY", "loopback");
         command

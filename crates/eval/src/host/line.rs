@@ -40,6 +40,7 @@ pub(super) struct Line {
     pub running: HashSet<String>,
     /// Why each session's first turn since its last prompt ended.
     pub turn_ends: HashMap<String, Value>,
+    pub latest_turn_ends: HashMap<String, Value>,
 }
 
 impl Line {
@@ -52,6 +53,7 @@ impl Line {
             replies: HashMap::new(),
             running: HashSet::new(),
             turn_ends: HashMap::new(),
+            latest_turn_ends: HashMap::new(),
         }
     }
 
@@ -91,7 +93,10 @@ impl Line {
             }
             (Some("status"), _) if params.status == "idle" => drop(self.running.remove(&params.session)),
             (Some("status"), _) => drop(self.running.insert(params.session)),
-            (Some("turn-end"), _) => drop(self.turn_ends.entry(params.session).or_insert(params.reason)),
+            (Some("turn-end"), _) => {
+                self.latest_turn_ends.insert(params.session.clone(), params.reason.clone());
+                self.turn_ends.entry(params.session).or_insert(params.reason);
+            }
             _ => {}
         }
         Ok(true)

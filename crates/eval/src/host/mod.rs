@@ -20,10 +20,14 @@ pub use self::launch::{Launch, Profile};
 use self::line::Line;
 pub use self::runtime::{Release, Runtime};
 pub use self::site::Site;
+use crate::interrupt;
+use crate::sandbox::Bridges;
 
 const BOOT_PATIENCE: Duration = Duration::from_secs(120);
 const EXIT_PATIENCE: Duration = Duration::from_secs(15);
 const POLL: Duration = Duration::from_millis(5);
+/// How soon a wait notices Ctrl-C.
+const GLANCE: Duration = Duration::from_millis(100);
 /// A finished child wakes its parent within this time.
 const QUIET: Duration = Duration::from_millis(300);
 
@@ -40,6 +44,9 @@ pub struct Host {
     resumed_by_helper: HashSet<String>,
     /// How long any one wait may take.
     pub patience: Duration,
+    /// When every wait must be over.
+    pub deadline: Option<Instant>,
+    _bridges: Option<Bridges>,
 }
 
 struct Process(Child);
@@ -68,7 +75,9 @@ impl Host {
     /// `url` is the model's endpoint.
     pub fn start(runtime: &Runtime, site: &Site, url: &str, launch: &Launch) -> Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0")?;
-        let mut command = launch.command(runtime, site, url, Some(listener.local_addr()?.port()))?;
+        let port = listener.local_addr()?.port();
+        let bridges = launch.sandbox.as_ref().map(|_| Bridges::open(port, url)).transpose()?;
+        let mut command = launch.command(runtime, site, url, Some(port), bridges.as_ref())?;
         let spawned = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
         let mut process =
             Process(spawned.with_context(|| format!("cannot run {}", runtime.executable.display()))?);
@@ -87,6 +96,8 @@ impl Host {
             route: json!({"provider": "deepseek-official", "model": launch.model(runtime)}),
             resumed_by_helper: HashSet::new(),
             patience: BOOT_PATIENCE,
+            deadline: None,
+            _bridges: bridges,
         };
         if let Some(tokens) = launch.max_tokens {
             host.route["maxTokens"] = tokens.into();
@@ -101,7 +112,7 @@ impl Host {
 
     /// Runs a [`Profile::Headless`] host to its end.
     pub fn run_headless(runtime: &Runtime, site: &Site, url: &str, launch: &Launch) -> Result<Output> {
-        Ok(launch.command(runtime, site, url, None)?.stdin(Stdio::null()).output()?)
+        Ok(launch.command(runtime, site, url, None, None)?.stdin(Stdio::null()).output()?)
     }
 
     pub fn pid(&self) -> u32 {
@@ -144,6 +155,20 @@ impl Host {
                 return Ok(());
             }
         }
+    }
+
+    /// Sends a human prompt and waits for all that follows from it: its turn, the children, and the turns
+    /// that they wake. Returns why the session's last turn ended.
+    pub fn work(&mut self, session: &str, text: &str) -> Result<Value> {
+        self.prompt(session, &text_content(text))?;
+        let first = self.await_turn(session)?;
+        if self.format >= Format::V4 && !self.is_web {
+            let id = self.tell_sdk("session/wait", &json!({"sessionId": session}))?;
+            // A failed turn comes back as a refusal; its end says more.
+            self.wait(|line| line.replies.remove(&id).map(drop))?;
+        }
+        self.settle()?;
+        Ok(self.line.latest_turn_ends.remove(session).unwrap_or(first))
     }
 
     /// Speaks into the open turn, as a human can.
@@ -190,8 +215,7 @@ impl Host {
             // The helper then stops the host as a signal would.
             self.helper.shutdown(std::net::Shutdown::Both)?;
         } else {
-            let stdin = self.process.0.stdin.as_mut().context("the host has no input")?;
-            self.line.request(stdin, "shutdown", &json!({}))?;
+            self.tell_sdk("shutdown", &json!({}))?;
         }
         let began = Instant::now();
         while self.process.0.try_wait()?.is_none() {
@@ -201,9 +225,13 @@ impl Host {
         Ok(())
     }
 
-    fn ask_sdk(&mut self, method: &str, params: &Value) -> Result<Value> {
+    fn tell_sdk(&mut self, method: &str, params: &Value) -> Result<u64> {
         let stdin = self.process.0.stdin.as_mut().context("the host has no input")?;
-        let id = self.line.request(stdin, method, params).map_err(|error| explained(&error, &self.site))?;
+        self.line.request(stdin, method, params).map_err(|error| explained(&error, &self.site))
+    }
+
+    fn ask_sdk(&mut self, method: &str, params: &Value) -> Result<Value> {
+        let id = self.tell_sdk(method, params)?;
         self.reply(id, method)
     }
 
@@ -228,7 +256,9 @@ impl Host {
             }
             let left = self.patience.saturating_sub(began.elapsed());
             ensure!(!left.is_zero(), "the host did not finish within {} s", self.patience.as_secs());
-            self.line.receive(left).map_err(|error| explained(&error, &self.site))?;
+            ensure!(self.deadline.is_none_or(|deadline| Instant::now() < deadline), "the time ran out");
+            interrupt::check()?;
+            self.line.receive(left.min(GLANCE)).map_err(|error| explained(&error, &self.site))?;
         }
     }
 }
@@ -246,6 +276,7 @@ fn await_helper(listener: &TcpListener, process: &mut Child) -> Result<TcpStream
             Err(error) if error.kind() == ErrorKind::WouldBlock => thread::sleep(POLL),
             Err(error) => return Err(error.into()),
         }
+        interrupt::check()?;
         ensure!(process.try_wait()?.is_none(), "the host exited while starting");
         ensure!(began.elapsed() < BOOT_PATIENCE, "the host did not start in time");
     }

@@ -25,6 +25,16 @@ impl Release {
         Self { version: "0.1.0rc7", format: Format::V0 },
     ];
 
+    /// A later 0.2 release is driven as the current one is; the smoke run shows whether that works.
+    pub fn named(version: &str) -> Result<Self> {
+        let known = Self::ALL.into_iter().find(|release| release.version == version);
+        let later = || Self { version: version.to_owned().leak(), ..Self::CURRENT };
+        known.or_else(|| version.starts_with("0.2.").then(later)).with_context(|| {
+            let versions = Self::ALL.map(|release| release.version).join(", ");
+            format!("Stow cannot drive a host of version {version:?}; it knows {versions}")
+        })
+    }
+
     /// The id under which this release knows DeepSeek's Flash model.
     pub fn flash(self) -> &'static str {
         if self.format == Format::V0 { "deepseek-v4-flash" } else { "deepseek-flash" }
@@ -42,9 +52,7 @@ pub struct Runtime {
 impl Runtime {
     /// Installs the wheel into the cache unless it is there. Safe to call from several processes at once.
     pub fn provision(release: Release) -> Result<Self> {
-        let folder = cache()?.join(format!("host-{}", release.version));
-        let user_home = folder.join("user");
-        fs::create_dir_all(&user_home).with_context(|| format!("cannot create {}", folder.display()))?;
+        let folder = folder_of(release)?;
         let lock = File::create(folder.join("lock"))?;
         lock.lock()?;
         // Written last, so an interrupted download is done again.
@@ -58,8 +66,44 @@ impl Runtime {
                 path
             }
         };
-        Ok(Self { release, executable: executable.into(), user_home })
+        Self::at(release, executable.into())
     }
+
+    /// The host behind a `dsh` command that pip or pipx installed.
+    pub fn behind(dsh: &Path) -> Result<Self> {
+        let command = dsh.canonicalize().with_context(|| format!("cannot read {}", dsh.display()))?;
+        let script = fs::read(&command).with_context(|| format!("cannot read {}", dsh.display()))?;
+        let script = String::from_utf8_lossy(&script);
+        ensure!(
+            script.contains("deepseek_harness_runtime"),
+            "{} is not the dsh command of the deepseek-harness-sdk wheel, the only kind that can be frozen; \
+             name a release instead, as in --host {}",
+            dsh.display(),
+            Release::CURRENT.version
+        );
+        let named = script.lines().next().and_then(|line| line.strip_prefix("#!")).map(PathBuf::from);
+        let beside = command.with_file_name(if cfg!(windows) { "python.exe" } else { "python3" });
+        let python = named.filter(|path| path.to_string_lossy().contains("python") && path.is_file());
+        let python = python.unwrap_or(beside);
+        let ask = "from importlib.metadata import version; print(version('deepseek-harness-runtime-bin'))";
+        let release = Release::named(&output(Command::new(&python).args(["-c", ask]))?)?;
+        Self::at(release, bundled_executable(&python)?.into())
+    }
+
+    pub(crate) fn at(release: Release, executable: PathBuf) -> Result<Self> {
+        Ok(Self { release, executable, user_home: folder_of(release)?.join("user") })
+    }
+
+    /// Holds the executable and the programs that it runs.
+    pub(crate) fn folder(&self) -> &Path {
+        self.executable.parent().unwrap_or(&self.executable)
+    }
+}
+
+fn folder_of(release: Release) -> Result<PathBuf> {
+    let folder = cache()?.join(format!("host-{}", release.version));
+    fs::create_dir_all(folder.join("user")).with_context(|| format!("cannot create {}", folder.display()))?;
+    Ok(folder)
 }
 
 fn cache() -> Result<PathBuf> {
@@ -84,8 +128,12 @@ fn fetch(release: Release, venv: &Path) -> Result<String> {
     let wheel = format!("deepseek-harness-sdk=={}", release.version);
     output(Command::new(&python).args(["-m", "pip", "install", "--disable-pip-version-check", &wheel]))?;
     progress.finish_and_clear();
+    bundled_executable(&python)
+}
+
+fn bundled_executable(python: &Path) -> Result<String> {
     let ask = "import deepseek_harness_runtime as r; print(r.bundled_runtime_path())";
-    output(Command::new(&python).args(["-X", "utf8", "-c", ask]))
+    output(Command::new(python).args(["-X", "utf8", "-c", ask]))
 }
 
 fn output(command: &mut Command) -> Result<String> {

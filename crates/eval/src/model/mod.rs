@@ -15,9 +15,13 @@ use axum::response::{IntoResponse, Response};
 use serde_json::json;
 
 use self::meter::Meter;
+pub(crate) use self::reply::OVERFLOW;
 pub use self::reply::Reply;
 pub use self::request::{Part, Request};
 use crate::loopback::Loopback;
+
+/// On every reply, so that no record of a run can pass a script off as a model.
+pub(crate) const SCRIPTED_HEADER: &str = "x-stow-scripted";
 
 /// The endpoint, which speaks both wire protocols.
 pub struct Model(Loopback);
@@ -61,11 +65,12 @@ impl<F: FnMut(&Request) -> Reply> State<F> {
         }
         let usage = self.meter.bill(&request.parts, &parts);
         let stream = if path.ends_with("/messages") { reply::messages_stream } else { reply::chat_stream };
-        ([(CONTENT_TYPE, "text/event-stream")], stream(&parts, usage)).into_response()
+        ([(CONTENT_TYPE.as_str(), "text/event-stream"), (SCRIPTED_HEADER, "1")], stream(&parts, usage))
+            .into_response()
     }
 }
 
-fn refusal(status: u16, message: &str) -> Response {
+pub(crate) fn refusal(status: u16, message: &str) -> Response {
     let status = StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
     let error = json!({"error": {"type": "invalid_request_error", "message": message}});
     (status, [(CONTENT_TYPE, "application/json")], error.to_string()).into_response()

@@ -5,6 +5,9 @@ use stow_log::Usage;
 
 use super::Part;
 
+/// The host matches this wording, compacts, and retries the step.
+pub(crate) const OVERFLOW: &str = "This model's maximum context length is exceeded.";
+
 #[derive(Clone, Debug)]
 pub enum Reply {
     /// Reasoning, text and calls. The model gives each call its id.
@@ -38,9 +41,9 @@ impl Reply {
         self
     }
 
-    /// The host matches this wording, compacts, and retries the step.
+    /// Makes the host compact and retry the step.
     pub fn overflow() -> Self {
-        Self::Refusal { status: 400, message: "This model's maximum context length is exceeded.".to_owned() }
+        Self::Refusal { status: 400, message: OVERFLOW.to_owned() }
     }
 }
 

@@ -11,6 +11,9 @@ pub struct Request {
     pub session: String,
     /// The host's compaction is asking for a summary.
     pub is_summary: bool,
+    pub model: String,
+    pub temperature: Option<f64>,
+    pub max_tokens: Option<u64>,
     pub bytes: usize,
     pub images: usize,
     pub parts: Vec<Part>,
@@ -81,6 +84,9 @@ impl Request {
         Ok(Self {
             session: header("x-deepseek-harness-session-id").to_owned(),
             is_summary: header("x-deepseek-harness-compact") == "1",
+            model: string(&json["model"]),
+            temperature: json["temperature"].as_f64(),
+            max_tokens: json["max_tokens"].as_u64(),
             bytes: body.len(),
             images: images(&json["messages"]),
             parts,
