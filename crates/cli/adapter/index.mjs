@@ -447,7 +447,7 @@ async function lastGuardSwitch(ctx, link, session) {
 function mount(ctx, settings, warn) {
   const link = new Link(ctx, settings)
   /** @param {unknown} failure */
-  const goOnAsStock = failure => warn(`the host goes on as stock, but for refusing changes in guarded mode: ${causeOf(failure)}. Run \`dsh-stow doctor\`.`, 'failure')
+  const goOnAsStock = failure => warn(`the host goes on as stock (guarded sessions refuse changes): ${causeOf(failure)}. Run \`dsh-stow doctor\`.`, 'failure')
   link.describe().catch(goOnAsStock)
 
   const recall = new Toolset(ctx)
