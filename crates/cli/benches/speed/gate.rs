@@ -51,15 +51,7 @@ pub fn run() {
     let mut worker = timed_worker();
     let mut events = 0;
     for size in SIZES {
-        let mut host = worker.start();
-        if events > 0 {
-            host.resume(SESSION).unwrap();
-        }
-        while events < size {
-            events += worker.work(&mut host, 8);
-        }
-        host.stop().unwrap();
-
+        worker.grow(events, size);
         let [guarded, unguarded] = [true, false].map(|is_guarded| measure(&worker, is_guarded));
         let hooks = guarded.of("tools/pre-execute").into_iter().zip(guarded.of("tools/execute"));
         let gate: Vec<_> = hooks.skip(1).map(|(pinning, judging)| pinning + judging).collect();

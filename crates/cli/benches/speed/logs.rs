@@ -6,9 +6,9 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-use serde_json::{Value, json};
 use wait4::Wait4;
 
+use crate::copies::Recording;
 use crate::worker::Worker;
 use crate::{BINARY, median};
 
@@ -16,38 +16,18 @@ const SIZES: [usize; 2] = [100_000_000, 1_000_000_000];
 const RUNS: usize = 3;
 
 /// A stock session of about 400 requests, with compactions, as the real host wrote it.
-fn record() -> Vec<Value> {
+fn record() -> Recording {
     let mut worker = Worker::new();
     (worker.launch.window, worker.launch.max_tokens) = (Some(256_000), Some(8_000));
     let mut host = worker.start();
     (0..30).for_each(|turn| _ = worker.work(&mut host, 1 + turn % 2));
     host.stop().unwrap();
-    let text = fs::read_to_string(stow_log::discover(&worker.site.sessions()).remove(0).unwrap()).unwrap();
-    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
-}
-
-/// The same event, in a later copy of the session.
-fn shifted(event: &Value, seqs: u64, turns: u64) -> Value {
-    fn shift(value: &mut Value, by: u64) {
-        match value {
-            Value::Array(items) => items.iter_mut().for_each(|item| shift(item, by)),
-            number => *number = json!(number.as_u64().unwrap() + by),
-        }
-    }
-    let mut event = event.clone();
-    for pointer in ["/seq", "/surfaceOp/startSeq", "/surfaceOp/endSeq", "/sourceEventSeqs", "/data/turn"] {
-        if let Some(value) = event.pointer_mut(pointer).filter(|value| !value.is_null()) {
-            shift(value, if pointer == "/data/turn" { turns } else { seqs });
-        }
-    }
-    event
+    Recording::read(&worker.log())
 }
 
 /// Writes about `bytes` of copies of the session into the folders `plain` and `zstd`.
-fn write_corpus(root: &Path, session: &[Value], bytes: usize, is_one_file: bool) {
-    let (header, events) = session.split_first().unwrap();
-    let copies = bytes.div_ceil(session.iter().map(|line| line.to_string().len() + 1).sum());
-    let turns = events.iter().filter(|event| event["type"] == "turn/start").count();
+fn write_corpus(root: &Path, session: &Recording, bytes: usize, is_one_file: bool) {
+    let copies = bytes.div_ceil(session.bytes);
     let (files, copies_in_file) = if is_one_file { (1, copies) } else { (copies, 1) };
     let mut compressor = zstd::bulk::Compressor::new(3).unwrap();
     for file in 0..files {
@@ -55,17 +35,15 @@ fn write_corpus(root: &Path, session: &[Value], bytes: usize, is_one_file: bool)
             fs::create_dir_all(root.join(folder)).unwrap();
             BufWriter::new(File::create(root.join(folder).join(format!("{file}.jsonl{end}"))).unwrap())
         });
-        let mut frame = header.to_string().replacen("\"bench\"", &format!("\"bench-{file}\""), 1) + "\n";
-        for copy in 0..copies_in_file {
-            for (at, event) in events.iter().enumerate() {
-                frame +=
-                    &format!("{}\n", shifted(event, (copy * events.len()) as u64, (copy * turns) as u64));
-                // The host flushes about once a step, and each flush is a frame.
-                if event["type"] == "step/end" || at + 1 == events.len() {
-                    plain.write_all(frame.as_bytes()).unwrap();
-                    packed.write_all(&compressor.compress(frame.as_bytes()).unwrap()).unwrap();
-                    frame.clear();
-                }
+        let mut frame =
+            session.header.to_string().replacen("\"bench\"", &format!("\"bench-{file}\""), 1) + "\n";
+        for event in session.repeated(copies_in_file) {
+            frame += &format!("{event}\n");
+            // The host flushes about once a step, and each flush is a frame.
+            if event["type"] == "step/end" || event["type"] == "turn/end" {
+                plain.write_all(frame.as_bytes()).unwrap();
+                packed.write_all(&compressor.compress(frame.as_bytes()).unwrap()).unwrap();
+                frame.clear();
             }
         }
     }
@@ -95,10 +73,7 @@ pub fn run() {
     println!("Reading logs: seconds, speed against Node, and memory\n");
     println!("| logs | Node | audit | report | search |\n|---|---|---|---|---|");
     for (bytes, is_one_file) in SIZES.into_iter().flat_map(|bytes| [(bytes, false), (bytes, true)]) {
-        let folder = tempfile::Builder::new()
-            .disable_cleanup(std::env::var_os("STOW_KEEP").is_some())
-            .tempdir()
-            .unwrap();
+        let folder = crate::scratch();
         write_corpus(folder.path(), &session, bytes, is_one_file);
         for kind in ["plain", "zstd"] {
             let baseline = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/speed/parse.mjs");
@@ -114,7 +89,7 @@ pub fn run() {
     other_commands(&session);
 }
 
-fn other_commands(session: &[Value]) {
+fn other_commands(session: &Recording) {
     let commands: [&[&str]; 8] = [
         &["forecast", "zstd"],
         &["report", "zstd", "--csv"],

@@ -3,6 +3,7 @@
 //! Arguments choose the parts, `session`, `gate` and `logs`; the default is all.
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
+mod copies;
 mod gate;
 mod logs;
 mod session;
@@ -13,6 +14,11 @@ const BINARY: &str = env!("CARGO_BIN_EXE_dsh-stow");
 fn median(mut values: Vec<f64>) -> f64 {
     values.sort_by(f64::total_cmp);
     values[values.len() / 2]
+}
+
+/// `STOW_KEEP` keeps it, for profiling.
+fn scratch() -> tempfile::TempDir {
+    tempfile::Builder::new().disable_cleanup(std::env::var_os("STOW_KEEP").is_some()).tempdir().unwrap()
 }
 
 fn main() {

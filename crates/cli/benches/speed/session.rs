@@ -2,15 +2,18 @@
 
 use std::fs;
 use std::process::Command;
+use std::time::Instant;
 
 use serde::Deserialize;
 use serde_json::json;
 use stow_eval::{Host, Reply};
 
+use crate::copies::Recording;
 use crate::worker::{SESSION, Worker};
 use crate::{BINARY, median};
 
 const SIZES: [usize; 3] = [1_000, 10_000, 100_000];
+const MOST_PLAYED: usize = 10_000;
 const TIMED_TURNS: usize = 12;
 const REPEATS: usize = 5;
 const TIMES: &str = "times.jsonl";
@@ -77,23 +80,23 @@ pub fn run() {
     println!("In the host, milliseconds\n");
     let names: Vec<_> = tools.iter().map(|(name, _)| *name).collect();
     println!(
-        "| events | step, median | step, mean | first step after a resume | {} | /stow | sidecar, MB | log, MB |",
+        "| events | step, median | step, mean | the host's own resume | first step after it | {} | /stow | sidecar, MB | log, MB |",
         names.join(" | ")
     );
-    println!("{}|", "|---".repeat(names.len() + 7));
+    println!("{}|", "|---".repeat(names.len() + 8));
     let mut events = 0;
     for size in SIZES {
-        let mut host = worker.start();
-        if events > 0 {
-            host.resume(SESSION).unwrap();
+        if size <= MOST_PLAYED {
+            worker.grow(events, size);
+        } else {
+            let session = Recording::read(&worker.log());
+            let lines = [session.header.clone()].into_iter().chain(session.repeated(size.div_ceil(events)));
+            fs::write(worker.log(), lines.map(|line| format!("{line}\n")).collect::<String>()).unwrap();
         }
-        while events < size {
-            events += worker.work(&mut host, 8);
-        }
-        host.stop().unwrap();
-
         let mut host = worker.start();
+        let began = Instant::now();
         host.resume(SESSION).unwrap();
+        let host_resume = began.elapsed().as_millis();
         (0..TIMED_TURNS).for_each(|_| _ = worker.work(&mut host, 1));
         let calls = tools.iter().map(|(name, arguments)| Reply::call(name, arguments.clone()));
         for _ in 0..REPEATS {
@@ -110,11 +113,9 @@ pub fn run() {
         let mean = steps.iter().sum::<f64>() / steps.len() as f64;
         let calls: Vec<_> =
             names.iter().chain(&["/stow"]).map(|name| format!("{:.1}", median(times.of(name)))).collect();
-        let log = fs::metadata(stow_log::discover(&worker.site.sessions()).remove(0).unwrap()).unwrap().len()
-            as f64
-            / 1e6;
+        let log = fs::metadata(worker.log()).unwrap().len() as f64 / 1e6;
         println!(
-            "| {size} | {:.2} | {mean:.2} | {resume:.0} | {} | {memory} | {log:.0} |",
+            "| {size} | {:.2} | {mean:.2} | {host_resume} | {resume:.0} | {} | {memory} | {log:.0} |",
             median(steps),
             calls.join(" | ")
         );

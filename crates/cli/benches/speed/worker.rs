@@ -1,7 +1,7 @@
 //! A scripted model that reads and searches this project's own source, on the real host.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use serde_json::json;
@@ -26,7 +26,7 @@ pub struct Worker {
 
 impl Worker {
     pub fn new() -> Self {
-        let folder = tempfile::tempdir().unwrap();
+        let folder = crate::scratch();
         let site = Site::create(folder.path()).unwrap();
         let crates = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
         let sources = WalkDir::new(crates).sort_by_file_name().into_iter().flatten();
@@ -57,6 +57,22 @@ impl Worker {
 
     pub fn start(&self) -> Host {
         Host::start(&self.runtime, &self.site, self.model.url(), &self.launch).unwrap()
+    }
+
+    pub fn log(&self) -> PathBuf {
+        stow_log::discover(&self.site.sessions()).remove(0).unwrap()
+    }
+
+    /// Plays turns until the session has about `size` events, of which it has `events`.
+    pub fn grow(&mut self, mut events: usize, size: usize) {
+        let mut host = self.start();
+        if events > 0 {
+            host.resume(SESSION).unwrap();
+        }
+        while events < size {
+            events += self.work(&mut host, 8);
+        }
+        host.stop().unwrap();
     }
 
     pub fn play(&self, host: &mut Host, replies: impl DoubleEndedIterator<Item = Reply>) {
