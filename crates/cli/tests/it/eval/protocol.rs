@@ -265,3 +265,37 @@ fn three_tasks_and_two_repeats_can_establish_uplift() {
     assert_eq!(true_verdicts(&report)[4..], ["positiveExploratorySignal", "statisticalUpliftEstablished"]);
     assert_says(&report["statement"], "in 6 pairs, Stow scored 69.0 points above");
 }
+
+#[test]
+#[ignore = "takes about a minute"]
+fn a_candidate_that_seals_in_every_stage_passes_the_gate_on_less_input() {
+    let solver = solver(&["toolshed"]);
+    let (mut steps_in_turn, mut pages) = (0, 0);
+    let script = move |request: &stow_eval::Request| {
+        if request.session != "main" || request.is_summary {
+            return solver.reply(request);
+        }
+        steps_in_turn += 1;
+        if steps_in_turn <= 4 {
+            pages += 1;
+            return bash(&format!("seq -f 'value_{pages} = %g' 1500 > page.txt; cat page.txt"));
+        }
+        let reply = solver.reply(request);
+        if matches!(&reply, Reply::Parts(parts) if matches!(parts[..], [stow_eval::Part::Assistant(_)])) {
+            steps_in_turn = 0;
+        }
+        reply
+    };
+    let (lab, upstream) = (Lab::new(), Upstream::start(script, |_| Conduct::Relay));
+    let inputs =
+        ["--host", "0.2.1rc2", "--config", "{prices: {deepseek-flash: {hit: 0.9, miss: 1, output: 0}}}"];
+    lab.eval(&[&["smoke"], &inputs[..]].concat()).ok();
+    for (id, options) in [("cal", &["--calibration"][..]), ("trial", &[])] {
+        lab.freeze(id, &upstream, &[&inputs[..], options].concat()).ok();
+        lab.run(id).ok();
+    }
+    let report = lab.analyze("trial");
+    assert_eq!(true_verdicts(&report), UP_TO_MECHANISM);
+    assert!(report["tasks"][0]["inputRatio"].as_f64().unwrap() < 1.0, "{report:#}");
+    assert!(root_log(&lab, "trial").matches(crate::host::rig::SEALED).count() >= 5);
+}
