@@ -232,6 +232,17 @@ fn a_compressed_log_with_packed_rows_and_a_torn_tail_passes() {
 }
 
 #[test]
+fn half_an_emoji_is_located_and_the_text_around_it_is_read() {
+    let mut log = Written::new("root");
+    log.turn("Cut HALF here.");
+    let store = Store::of([]);
+    store.save("sessions/p/root/session.v4.jsonl", log.lines().replace("HALF", "\\ud83d"));
+    let finding = &store.stow(&["audit", "--json"]).ok().json()["sessions"][0]["findings"][0];
+    assert_eq!((&finding["rule"], &finding["seq"]), (&json!("lone-surrogate"), &json!(2)));
+    assert!(store.stow(&["show", "last"]).ok().out.contains("Cut \u{fffd} here."));
+}
+
+#[test]
 fn forks_are_no_children_and_their_seeds_count_once() {
     let root = recovered();
     let (idle, mut busy) = (root.fork("idle"), root.fork("busy"));

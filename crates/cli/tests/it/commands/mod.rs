@@ -1,6 +1,7 @@
 mod audit;
 mod browse;
 mod demo;
+mod extremes;
 mod install;
 mod page;
 mod report;

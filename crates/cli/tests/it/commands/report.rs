@@ -181,3 +181,16 @@ fn totals_equal_an_independent_sum_of_real_users_logs() {
         assert_eq!(found, expected, "{name}");
     }
 }
+
+#[test]
+fn a_summary_request_that_missed_the_cache_is_named_and_priced() {
+    let mut log = Written::new("a");
+    log.prompt(&"Hello. ".repeat(60_000));
+    log.bill("Hi.", [120_000, 0, 10]);
+    log.event("compaction/summary", json!({"usage": {"inputTokens": 122_000, "outputTokens": 900}}));
+    let store = Store::of([&log]);
+    let broken = &store.stow(&["report", "--json"]).json()["sessions"][0]["cache_breaks"][0];
+    assert_eq!((&broken["tokens"], cents(broken)), (&json!(122_000), 1.79));
+    let told = store.stow(&["audit"]).ok().out;
+    assert!(told.contains("122000 tokens were billed again ($0.0179): the compaction's request"), "{told}");
+}

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+use rayon::prelude::*;
 use serde_json::json;
 use stow_eval::{Release, Reply};
 
@@ -63,39 +64,63 @@ fn exercise(rig: &mut Rig) {
     assert!(rig.requests(ROOT).iter().any(|request| request.shows("Second prompt.")));
 }
 
+const HOOKS: [&str; 8] = [
+    "\"start\"",
+    "\"offer\"",
+    "\"event\"",
+    "\"moment\":\"step\"",
+    "\"moment\":\"request\"",
+    "\"moment\":\"refused\"",
+    "{\"tool\":",
+    "{\"command\":",
+];
+/// Killed, two kinds of nonsense, and frozen.
+const FAULTS: [&str; 4] =
+    ["kill -9 $$", "echo garbage >&3", "echo '{\"id\":0,\"ok\":7}' >&3", "cat >/dev/null"];
+
+/// The engine's first run does `fault` at the first request that holds `hook`.
+fn survives(release: Release, hook: &str, fault: &str) {
+    let mut rig = Rig::eager(release);
+    replace_engine(
+        &rig,
+        &format!(
+            "test -e failed && exec \"$REAL\" serve\nexec 3>&1\nwhile IFS= read -r line; do\n\
+             case $line in *'{hook}'*) : > failed; {fault}; exit;; esac; printf '%s\\n' \"$line\"; done | \"$REAL\" serve"
+        ),
+    );
+    exercise(&mut rig);
+    rig.work("beta");
+    rig.work("gamma");
+    assert!(
+        rig.site.root().join("failed").exists() && rig.last().shows(SEALED) && rig.last().shows(RESTORED),
+        "{hook} {fault}"
+    );
+    rig.expected_warnings = rig.warnings().len().min(1);
+    rig.finish();
+    assert_no_engine_is_left(&rig);
+}
+
 on_hosts!(an_engine_that_fails_once_at_any_hook_comes_back: v4);
 fn an_engine_that_fails_once_at_any_hook_comes_back(release: Release) {
-    let hooks = [
-        "\"start\"",
-        "\"offer\"",
-        "\"event\"",
-        "\"moment\":\"step\"",
-        "\"moment\":\"request\"",
-        "\"moment\":\"refused\"",
-        "{\"tool\":",
-        "{\"command\":",
-    ];
-    let faults = ["kill -9 $$", "echo garbage >&3", "echo '{\"id\":0,\"ok\":7}' >&3"];
-    for (hook, fault) in hooks.into_iter().zip(faults.into_iter().cycle()) {
-        let mut rig = Rig::eager(release);
-        replace_engine(
-            &rig,
-            &format!(
-                "test -e failed && exec \"$REAL\" serve\nexec 3>&1\nwhile IFS= read -r line; do\n\
-             case $line in *'{hook}'*) : > failed; {fault}; exit;; esac; printf '%s\\n' \"$line\"; done | \"$REAL\" serve"
-            ),
-        );
-        exercise(&mut rig);
-        rig.work("beta");
-        rig.work("gamma");
-        assert!(
-            rig.site.root().join("failed").exists() && rig.last().shows(SEALED) && rig.last().shows(RESTORED),
-            "{hook}"
-        );
-        rig.expected_warnings = rig.warnings().len().min(1);
-        rig.finish();
-        assert_no_engine_is_left(&rig);
-    }
+    HOOKS.iter().zip(FAULTS.iter().cycle()).for_each(|(hook, fault)| survives(release, hook, fault));
+}
+
+#[test]
+#[ignore = "a long run"]
+fn every_fault_at_every_hook() {
+    HOOKS.par_iter().for_each(|hook| FAULTS.iter().for_each(|fault| survives(Release::CURRENT, hook, fault)));
+}
+
+on_hosts!(starting_the_engine_sends_it_no_stored_session: v4);
+fn starting_the_engine_sends_it_no_stored_session(release: Release) {
+    let mut rig = Rig::eager(release);
+    rig.work("alpha");
+    rig.stop();
+    replace_engine(&rig, "tee -a heard | \"$REAL\" serve");
+    rig.host().turn("other", "Hello.").unwrap();
+    let heard = fs::read_to_string(rig.site.root().join("heard")).unwrap();
+    assert!(heard.contains("\"session\":\"other\"") && !heard.contains("alpha"));
+    rig.finish();
 }
 
 on_hosts!(a_frozen_engine_is_replaced: v4);

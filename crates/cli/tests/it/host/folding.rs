@@ -63,3 +63,17 @@ fn a_rejected_step_is_not_folded(release: Release) {
     rig.finish();
     assert!(rig.last().shows("case_100 ") && !rig.last().shows(FOLDED));
 }
+
+on_hosts!(where_recalls_outweigh_folds_the_report_shows_a_loss: v4);
+fn where_recalls_outweigh_folds_the_report_shows_a_loss(release: Release) {
+    let mut rig = Rig::new(release, json!({"tape": false}));
+    for (turn, name) in [(1, "a"), (2, "b")] {
+        rig.turn("Test it.", [bash(&tests(name)), call("expand_result", json!({"turn": turn, "step": 1}))]);
+        let recalled = rig.last().last_result().unwrap().to_owned();
+        assert!(recalled.contains("case_100 ") && !recalled.contains(FOLDED));
+    }
+    assert!(rig.host().command(ROOT, "/stow").unwrap().contains("Estimated net loss"));
+    rig.finish();
+    let saving = &rig.stow(&["report", "--json"]).ok().json()["estimated_saving"];
+    assert!(saving["net_usd"].as_f64() < Some(0.0) && saving["lookups"] == 2, "{saving}");
+}

@@ -273,3 +273,21 @@ fn beside_a_plugin_that_owns_a_tool_name_stow_only_recovers(release: Release) {
     rig.finish();
     assert!(rig.warnings()[0].contains("another plugin owns the tool expand_result"));
 }
+
+on_hosts!(chinese_history_leaves_the_hosts_meter_by_the_hosts_own_count: v4 v0);
+fn chinese_history_leaves_the_hosts_meter_by_the_hosts_own_count(release: Release) {
+    let (mut rig, text) = (Rig::eager(release), format!("{}\n", "缓存命中率很高".repeat(10)).repeat(200));
+    rig.site.write("说明.md", &text).unwrap();
+    rig.source("small.rs", 3);
+    rig.turn("请阅读说明。", [read("说明.md"), read("small.rs"), read("small.rs"), say("读完了。")]);
+    rig.turn("然后呢？", []);
+    assert!(rig.last().shows(SEALED) && !rig.last().shows("缓存命中率"));
+    rig.finish();
+
+    let log = fs::read_to_string(stow_log::discover(&rig.site.sessions()).remove(0).unwrap()).unwrap();
+    let events = log.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
+    let taken: u64 = events.filter_map(|event| event["data"]["shadowedTokenCount"].as_u64()).sum();
+    // The host counts four characters to a token. Stow's own estimate, by bytes, is three times that.
+    let characters = text.chars().count() as u64;
+    assert!((characters / 4..characters / 3).contains(&taken), "{taken}");
+}
