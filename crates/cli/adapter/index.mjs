@@ -21,6 +21,9 @@ const ENVIRONMENT = process.env.SystemRoot ? { SystemRoot: process.env.SystemRoo
 const TIMEOUT_MS = 5000
 const SLOWEST_BYTES_PER_MS = 2000
 const RESTART_DELAYS_MS = [0, 0, 5000, 30_000, 300_000]
+const BATCH_EVENTS = 100
+// These only repeat what the messages hold.
+const REPEATS = ['assistant/chunk', 'tool/call']
 const PROBE_LIMITS = { timeout: 30_000, maxBuffer: 1 << 20 }
 // All that a guarded session may call while there is no engine to judge.
 const OPEN_WITHOUT_ENGINE = ['read', 'read_image', 'grep', 'glob', 'ask_user_question']
@@ -30,6 +33,10 @@ const causeOf = error => error instanceof Error ? error.message : String(error)
 
 /** A child's parent, if that is live. @param {Context} ctx @param {Session} session */
 const parentOf = (ctx, { header }) => header.origin === 'subagent' ? ctx.get('agents')?.get(header.parentSession ?? '') : undefined
+
+/** Without its stream and display metadata, which are most of a log. A failure is in the last chunk. @param {SessionEvent} event */
+const lean = ({ data, ...event }) =>
+  ({ ...event, data: { ...data, stream: event.type === 'assistant/attempt' ? data.stream?.slice(-1) : undefined, meta: undefined } })
 
 /** One run of the sidecar. Any failure ends it, and with it every request in flight. */
 class Engine {
@@ -51,11 +58,11 @@ class Engine {
     this.#child.unref()
   }
 
-  /** @param {Request & { id?: number }} request */
-  send(request) {
-    const line = JSON.stringify(request) + '\n'
-    this.#unansweredBytes += line.length
-    if (!this.failure) this.#child.stdin.write(line)
+  /** @param {(Request & { id?: number })[]} requests */
+  send(...requests) {
+    const lines = requests.map(request => JSON.stringify(request) + '\n').join('')
+    this.#unansweredBytes += lines.length
+    if (!this.failure) this.#child.stdin.write(lines)
   }
 
   /** @param {Request} request @returns {Promise<any>} */
@@ -145,14 +152,17 @@ class Link {
     const parent = parentOf(this.#ctx, session)?.session
     if (parent) await this.#update(engine, parent)
     const events = await this.eventsOf(session)
-    if (!engine.sent.has(session)) engine.send({ session: id, do: { open: header } })
-    for (const event of events.slice(engine.sent.get(session))) {
-      // Stream chunks and display metadata repeat the messages, and are most of a log. A failure is in its last chunk.
-      if (event.type === 'assistant/chunk') continue
-      const stream = event.type === 'assistant/attempt' ? event.data.stream?.slice(-1) : undefined
-      engine.send({ session: id, do: { event: { ...event, data: { ...event.data, stream, meta: undefined } } } })
+    if (!engine.sent.has(session)) {
+      engine.send({ session: id, do: { open: header } })
+      engine.sent.set(session, 0)
     }
-    engine.sent.set(session, events.length)
+    // In batches, so that a resumed history is read while the rest is written, and other sessions go on meanwhile.
+    for (let from; (from = engine.sent.get(session) ?? Infinity) < events.length;) {
+      const batch = events.slice(from, from + BATCH_EVENTS)
+      engine.sent.set(session, from + batch.length)
+      engine.send(...batch.filter(({ type }) => !REPEATS.includes(type)).map(event => ({ session: id, do: { event: lean(event) } })))
+      if (batch.length === BATCH_EVENTS) await new Promise(setImmediate)
+    }
     if (header.origin === 'subagent') engine.send({ session: id, do: { parent: parent?.id ?? null } })
   }
 

@@ -61,6 +61,9 @@ impl Recording {
             for (pointer, stride) in seqs.into_iter().chain(turns) {
                 event.pointer_mut(pointer).into_iter().for_each(|value| shift(value, copy * stride));
             }
+            if let Some(Value::String(id)) = event.pointer_mut("/data/commandId") {
+                *id += &format!("-{copy}");
+            }
             event
         })
     }

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use indexmap::IndexSet;
+use rayon::prelude::*;
 use serde_json::Value;
 use stow_log::Source;
 
@@ -35,14 +36,15 @@ impl Recall<'_> {
         let kinds = kinds(arguments)?;
         let query = Query::new(query).ok_or_else(|| invalid("query", "a few keywords", query))?;
 
-        let mut searched = 0;
-        let matches: Vec<_> = (documents(self.transcript, &kinds).inspect(|_| searched += 1))
+        let documents: Vec<_> = documents(self.transcript, &kinds).collect();
+        let matches: Vec<_> = documents
+            .par_iter()
             .filter_map(|document| Some((query.find(&document.text)?, document)))
             .collect();
         if matches.is_empty() {
             return Ok(text::no_hits(&kinds));
         }
-        let weights = query.weights(searched, matches.iter().map(|(found, _)| found));
+        let weights = query.weights(documents.len(), matches.iter().map(|(found, _)| found));
         // Newest first, and the sort is stable.
         let mut ranked: Vec<_> = matches.iter().rev().map(|hit| (hit.0.score(&weights), hit)).collect();
         ranked.sort_by(|(a, _), (b, _)| b.total_cmp(a));
@@ -76,12 +78,15 @@ fn kinds(arguments: &Arguments<'_>) -> Result<Vec<&'static str>, RecallError> {
 }
 
 /// Originals only, oldest first. Recall's own traffic is left out, or a search would find its query.
-fn documents<'a>(transcript: &'a Transcript, kinds: &'a [&str]) -> impl Iterator<Item = Document<'a>> {
+fn documents<'a>(
+    transcript: &'a Transcript,
+    kinds: &'a [&str],
+) -> impl ParallelIterator<Item = Document<'a>> {
     let items = transcript
         .turns
-        .iter()
-        .flat_map(|(turn, record)| record.items.iter().map(move |item| (*turn, *item)));
-    items.flat_map(move |(turn, item)| {
+        .par_iter()
+        .flat_map(|(turn, record)| record.items.par_iter().map(move |item| (*turn, *item)));
+    items.flat_map_iter(move |(turn, item)| {
         let mut documents = Vec::new();
         let mut add = |kind, place, tool, text: &dyn Fn() -> Cow<'a, str>| {
             if kinds.contains(&kind) {
