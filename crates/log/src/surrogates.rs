@@ -1,5 +1,11 @@
 //! The host cuts strings by UTF-16 unit, so its JSON can hold half a character.
 
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
+
+static ESCAPE: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(b"\\u"));
+
 /// Rewrites each unpaired `\uD800`–`\uDFFF` escape in `json` as `\ufffd`. True if there was one.
 pub fn repair_surrogates(json: &mut [u8]) -> bool {
     let unit_at = |json: &[u8], at: usize| {
@@ -7,7 +13,7 @@ pub fn repair_surrogates(json: &mut [u8]) -> bool {
         u16::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
     };
     let (mut at, mut repaired) = (0, false);
-    while let Some(found) = memchr::memmem::find(&json[at..], b"\\u") {
+    while let Some(found) = ESCAPE.find(&json[at..]) {
         at += found;
         let is_escape = json[..at].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 0;
         match unit_at(json, at).filter(|_| is_escape) {

@@ -49,22 +49,25 @@ fn write_corpus(root: &Path, session: &Recording, bytes: usize, is_one_file: boo
     }
 }
 
-/// The median seconds, and the most megabytes resident.
-fn measure(command: &mut Command, runs: usize) -> (f64, f64) {
-    let mut run = || {
-        let began = Instant::now();
-        let used = command.stdout(Stdio::null()).spawn().unwrap().wait4().unwrap();
-        assert!(used.status.success(), "{command:?}");
-        (began.elapsed().as_secs_f64(), used.rusage.maxrss as f64 / 1e6)
-    };
-    let (seconds, memory): (Vec<_>, Vec<_>) = (0..runs).map(|_| run()).unzip();
-    (median(seconds), memory.into_iter().fold(0.0, f64::max))
+/// Runs a command, and prints its seconds and its most megabytes resident.
+/// A child's peak starts from that of its parent, so this is done by a small process of its own.
+pub fn time(command: &[String]) {
+    let began = Instant::now();
+    let used =
+        Command::new(&command[0]).args(&command[1..]).stdout(Stdio::null()).spawn().unwrap().wait4().unwrap();
+    assert!(used.status.success(), "{command:?}");
+    println!("[{}, {}]", began.elapsed().as_secs_f64(), used.rusage.maxrss as f64 / 1e6);
 }
 
-fn stow(home: &Path, args: &[&str]) -> Command {
-    let mut command = Command::new(BINARY);
-    command.args(args).env("DSH_HOME", home).current_dir(home);
-    command
+/// The median seconds, and the most megabytes resident.
+fn measure(home: &Path, command: &[&str]) -> (f64, f64) {
+    let run = |_| {
+        let mut timer = Command::new(std::env::current_exe().unwrap());
+        timer.arg("time").args(command).env("DSH_HOME", home).current_dir(home).stderr(Stdio::inherit());
+        serde_json::from_slice::<(f64, f64)>(&timer.output().unwrap().stdout).unwrap()
+    };
+    let (seconds, memory): (Vec<_>, Vec<_>) = (0..RUNS).map(run).unzip();
+    (median(seconds), memory.into_iter().fold(0.0, f64::max))
 }
 
 pub fn run() {
@@ -77,9 +80,9 @@ pub fn run() {
         write_corpus(folder.path(), &session, bytes, is_one_file);
         for kind in ["plain", "zstd"] {
             let baseline = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/speed/parse.mjs");
-            let (node, _) = measure(Command::new("node").arg(baseline).arg(folder.path().join(kind)), RUNS);
+            let (node, _) = measure(folder.path(), &["node", baseline, kind]);
             let cells = commands.map(|args| {
-                let (seconds, memory) = measure(stow(folder.path(), args).arg(kind), RUNS);
+                let (seconds, memory) = measure(folder.path(), &[&[BINARY], args, &[kind]].concat());
                 format!("{seconds:.2} s, {:.1}×, {memory:.0} MB", node / seconds)
             });
             let files = if is_one_file { "one file" } else { "many files" };
@@ -108,7 +111,7 @@ fn other_commands(session: &Recording) {
     println!("\n| command, on one compressed session | 10 MB | 100 MB |\n|---|---|---|");
     for args in commands {
         let cells = stores.each_ref().map(|store| {
-            let (seconds, memory) = measure(&mut stow(store.path(), args), RUNS);
+            let (seconds, memory) = measure(store.path(), &[&[BINARY], args].concat());
             format!("{:.0} ms, {memory:.0} MB", seconds * 1e3)
         });
         println!("| `{}` | {} |", args.join(" ").replace(" zstd", ""), cells.join(" | "));

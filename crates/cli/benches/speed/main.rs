@@ -22,7 +22,11 @@ fn scratch() -> tempfile::TempDir {
 }
 
 fn main() {
-    let parts: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let mut parts: Vec<_> = std::env::args().skip(1).collect();
+    if parts.first().is_some_and(|word| word == "time") {
+        return logs::time(&parts[1..]);
+    }
+    parts.retain(|word| !word.starts_with('-'));
     let is_wanted = |part: &str| parts.is_empty() || parts.iter().any(|word| word == part);
     if is_wanted("session") {
         session::run();

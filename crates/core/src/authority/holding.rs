@@ -1,5 +1,7 @@
 //! Which messages show which records. A message shows one only if its text is the record's, whoever wrote it.
 
+use std::collections::HashMap;
+
 use stow_log::{Message, Role, Seq, Source};
 
 use super::{Extent, Kind, Ledger, RecordIx};
@@ -45,7 +47,15 @@ impl Ledger {
         if message.source() == Some(&Source::Stow) {
             self.last_recovery = Some(seq);
         }
-        self.show(seq, message, self.displaced.iter().copied().collect())
+        let text = message.text();
+        let short_lines =
+            text.lines().map(|line| line.trim().as_bytes()).filter(|line| line.len() < TELLING_BYTES);
+        let starts = text.as_bytes().windows(TELLING_BYTES).chain(short_lines);
+        let found: HashMap<_, _> = starts.filter_map(|start| self.displaced.get_key_value(start)).collect();
+        let mut candidates: Vec<_> =
+            found.into_values().flatten().copied().filter(|ix| self.records[*ix].is_source()).collect();
+        candidates.sort_unstable();
+        self.show(seq, message, candidates)
     }
 
     pub(super) fn replace(&mut self, seq: Seq, message: &Message, hidden: &[Seq]) -> Effect {
@@ -71,7 +81,8 @@ impl Ledger {
             {
                 self.hold(ix, seq);
             } else if record.is_source() {
-                self.displaced.insert(ix);
+                let start = record.text.trim().bytes().take(TELLING_BYTES).collect();
+                self.displaced.entry(start).or_default().insert(ix);
                 if record.holders.is_empty() {
                     record.lost_by = Some(seq);
                     self.lost.insert(ix);

@@ -45,8 +45,8 @@ pub struct Ledger {
     by_turn: HashMap<(Kind, u32), Vec<RecordIx>>,
     /// What each message on the surface shows.
     held_by: HashMap<Seq, Vec<RecordIx>>,
-    /// The sources whose original message has been hidden.
-    displaced: BTreeSet<RecordIx>,
+    /// The sources whose original message has been hidden, by how their text starts.
+    displaced: HashMap<Box<[u8]>, BTreeSet<RecordIx>>,
     /// The sources that no message shows any more.
     lost: BTreeSet<RecordIx>,
     last_recovery: Option<Seq>,
@@ -80,7 +80,7 @@ impl Ledger {
             by_origin: HashMap::new(),
             by_turn: HashMap::new(),
             held_by: HashMap::new(),
-            displaced: BTreeSet::new(),
+            displaced: HashMap::new(),
             lost: BTreeSet::new(),
             last_recovery: None,
             seed: header.seed,
@@ -202,7 +202,6 @@ impl Ledger {
         if let Some(ix) = ix {
             self.records[ix].standing = standing;
             self.lost.remove(&ix);
-            self.displaced.remove(&ix);
         }
     }
 
