@@ -52,7 +52,7 @@ pub(super) fn excerpts<'a>(transcript: &'a Transcript, view: &mut View, mut left
         .collect();
     let is_change = |call: &Call<'_>| matches!(call.action, Action::Edit(_) | Action::Write(_));
     let Some((_, latest)) = touches.iter().rfind(|(_, call)| is_change(call)) else { return Vec::new() };
-    if latest.at.turn + IDLE_TURNS < transcript.turn() || latest.id.step + IDLE_STEPS < steps {
+    if latest.at.turn.saturating_add(IDLE_TURNS) < transcript.turn() || latest.id.step + IDLE_STEPS < steps {
         return Vec::new();
     }
     let mut under_edit: IndexMap<&str, Vec<&Call<'a>>> = IndexMap::new();

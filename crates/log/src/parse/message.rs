@@ -178,21 +178,22 @@ impl From<WireBlock> for Block {
     }
 }
 
+/// No request has billions of tokens. Refusing such a count keeps every sum of them in range.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct WireUsage {
-    input_tokens: u64,
-    cache_read_tokens: u64,
-    cache_write_tokens: u64,
-    output_tokens: u64,
+    input_tokens: u32,
+    cache_read_tokens: u32,
+    cache_write_tokens: u32,
+    output_tokens: u32,
 }
 
 impl From<WireUsage> for Usage {
     fn from(wire: WireUsage) -> Self {
         Self {
-            miss: wire.input_tokens.saturating_add(wire.cache_write_tokens),
-            hit: wire.cache_read_tokens,
-            output: wire.output_tokens,
+            miss: u64::from(wire.input_tokens) + u64::from(wire.cache_write_tokens),
+            hit: wire.cache_read_tokens.into(),
+            output: wire.output_tokens.into(),
         }
     }
 }

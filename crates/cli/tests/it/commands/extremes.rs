@@ -4,7 +4,8 @@
 use std::fs::{self, File};
 use std::io::Write;
 
-use serde_json::Value;
+use regex::Regex;
+use serde_json::{Value, json};
 use wait4::Wait4;
 
 use super::written::{Store, Written};
@@ -85,5 +86,30 @@ fn input_beyond_a_limit_is_refused_with_its_place() {
         fs::rename(patch, store.path("prices.yml")).unwrap();
         within(150, &store, &["report", "--prices", store.path("prices.yml").to_str().unwrap()])
             .refused("prices.yml");
+    }
+}
+
+#[test]
+fn no_number_in_a_log_overflows_a_sum() {
+    let (store, mut log) = (Store::of([]), Written::new("a"));
+    log.event("request/context", json!({"contextWindow": 900}));
+    log.prompt("Edit it.");
+    log.call("write", json!({"file_path": "a.rs", "content": "fn a() {}\n".repeat(500)}), "Written.");
+    for _ in 0..3 {
+        log.call("read", json!({"file_path": "b.rs"}), &"fn b() {}\n".repeat(500));
+    }
+    let extremes = ["0", "4294967295", "9223372036854775807", "18446744073709551615", "-9223372036854775808"];
+    for key in ["turn", "step", "seq", "time", "createdAt", "Tokens", "contextWindow"] {
+        let numbers = Regex::new(&format!(r#"({key}":)\d+"#)).unwrap();
+        for value in extremes {
+            let text = numbers.replace_all(&log.lines(), format!("${{1}}{value}")).into_owned();
+            store.save(&format!("sessions/p/{key}{value}/session.v4.jsonl"), text);
+        }
+    }
+    let page = store.path("report.html");
+    for args in
+        [&["audit"][..], &["forecast"], &["search", "fn"], &["report", "--html", page.to_str().unwrap()]]
+    {
+        store.stow(args).refused("expected i64");
     }
 }

@@ -7,7 +7,7 @@ use std::panic::catch_unwind;
 use fastrand::Rng;
 use rayon::prelude::*;
 use serde_json::{Value, json};
-use stow_eval::{Release, Reply};
+use stow_eval::{Part, Release, Reply};
 use stow_log::Format;
 
 use super::faults::eventually;
@@ -157,8 +157,11 @@ impl Story {
         }
         self.rig.finish();
         let last = self.rig.last();
+        // What the model has asked to see again is no second copy of Stow's.
+        let shown: String =
+            last.history().map(Part::text).filter(|text| !stow_core::is_recalled(text)).collect();
         for words in &self.words {
-            assert_eq!(last.count(words), 1, "{words}");
+            assert_eq!(shown.matches(words).count(), 1, "{words}");
         }
     }
 }
