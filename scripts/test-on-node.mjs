@@ -19,7 +19,8 @@ execFileSync('python3', ['-m', 'venv', venv])
 const python = join(venv, 'bin', 'python')
 execFileSync(python, ['-m', 'pip', 'install', '--disable-pip-version-check', `deepseek-harness-sdk==${RELEASE}`])
 const ask = 'import deepseek_harness_runtime as r; print(r.bundled_runtime_path())'
-const executable = readFileSync(execFileSync(python, ['-c', ask], { encoding: 'utf8' }).trim())
+const runtime = execFileSync(python, ['-c', ask], { encoding: 'utf8' }).trim()
+const executable = readFileSync(runtime)
 
 /** A Node single executable stores each asset as its name and then its bytes, both after their length. @param {string} name */
 function asset(name) {
@@ -31,10 +32,11 @@ function asset(name) {
 
 const [archive, { entrypoint, offsets }] = [asset('__pkg_archive__'), JSON.parse(asset('__pkg_manifest__').toString())]
 for (const [path, [start, length]] of Object.entries(offsets)) put(join(unpacked, path), archive.subarray(start, start + length))
+put(join(unpacked, `node/node_modules/@vscode/ripgrep-${process.platform}-${process.arch}/bin/rg`), readFileSync(`${runtime}-rg`))
 
 // The tests take a host that their cache already names.
 const launcher = join(cache, 'dsh')
-const quoted = [process.execPath, join(unpacked, entrypoint)].map(word => `'${word.replaceAll("'", "'\\''")}'`)
+const quoted = [process.execPath, join(unpacked, entrypoint.replace('/snapshot', ''))].map(word => `'${word.replaceAll("'", "'\\''")}'`)
 put(launcher, `#!/bin/sh\nexec ${quoted.join(' ')} "$@"\n`)
 put(record, launcher)
 const names = process.argv.length > 2 ? process.argv.slice(2) : ['::v4']

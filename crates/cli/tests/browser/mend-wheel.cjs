@@ -3,6 +3,10 @@
 const { registerHooks } = require('node:module')
 
 const MISSING = '@deepseek-ai/dsh-host-directory-picker'
-const url = `file:///snapshot/node/node_modules/@deepseek-ai/dsh/node_modules/${MISSING}-browse/node_modules/${MISSING}/lib/index.js`
+const COPY = `/dsh/node_modules/${MISSING}-browse/node_modules/${MISSING}/lib/index.js`
 
-registerHooks({ resolve: (specifier, context, next) => specifier === MISSING ? { url, shortCircuit: true } : next(specifier, context) })
+registerHooks({
+  resolve: (specifier, context, next) => specifier === MISSING
+    ? { url: context.parentURL.replace(/\/dsh\/node_modules\/.*/, COPY), shortCircuit: true }
+    : next(specifier, context),
+})
