@@ -6,6 +6,9 @@ use super::Shape;
 use crate::action::Action;
 use crate::transcript::{Call, CallId};
 
+/// A rerun shares at least this many of its lines with the first run, or it was made for its news.
+const SAME_LINES_SHARE: f64 = 0.9;
+
 #[derive(Debug, Default)]
 pub(crate) struct Habits {
     /// The folds that the model has not gone back to.
@@ -31,15 +34,24 @@ impl Habits {
     }
 
     /// `recalled` are the results that this call asked a recall tool for.
-    pub fn finished(&mut self, call: &Call<'_>, recalled: impl Iterator<Item = CallId>) {
+    pub fn finished<'a>(
+        &mut self,
+        call: &Call<'_>,
+        recalled: impl Iterator<Item = CallId>,
+        call_at: impl Fn(CallId) -> Call<'a>,
+    ) {
         recalled.for_each(|id| self.regret(id));
         if matches!(call.action, Action::Edit(_) | Action::Write(_)) {
             self.recent.clear();
         } else if !self.recent.is_empty()
-            && let Some(&earlier) = self.recent.get(&call.request())
+            && let Some(earlier) = self.recent.get(&call.request()).map(|id| call_at(*id))
+            && tells_nothing_new(call, &earlier)
         {
             self.second_tries.insert(call.id);
-            self.regret(earlier);
+            // Once the fold is sealed, the model would have had to ask again in any case.
+            if earlier.is_in_view {
+                self.regret(earlier.id);
+            }
         }
     }
 
@@ -60,4 +72,21 @@ impl Habits {
             self.by_shape.entry(shape).or_default().regrets += 1;
         }
     }
+}
+
+/// Tells asking again for what a fold left out from polling, or from a rerun after a change.
+fn tells_nothing_new(call: &Call<'_>, earlier: &Call<'_>) -> bool {
+    let (output, before) = (call.text(), earlier.text());
+    // The host returns only what a job has printed since the last call, however alike its lines are.
+    if output == before || matches!(call.action, Action::JobOutput { .. }) {
+        return output == before;
+    }
+    // Times, counts and ids differ from run to run.
+    let wording = |line: &str| -> String {
+        let words = line.split(|c: char| !c.is_alphanumeric());
+        words.filter(|word| !word.contains(|c: char| c.is_ascii_digit())).collect()
+    };
+    let known: HashSet<_> = before.lines().map(wording).collect();
+    let same = output.lines().filter(|line| known.contains(&wording(line))).count();
+    same as f64 >= output.lines().count() as f64 * SAME_LINES_SHARE
 }

@@ -24,6 +24,8 @@ pub(crate) struct Call<'a> {
     pub name: &'a str,
     pub arguments: &'a str,
     pub action: &'a Action,
+    /// Its step has not been sealed or compacted.
+    pub is_in_view: bool,
     outcome: Outcome<'a>,
 }
 
@@ -51,7 +53,7 @@ impl<'a> Call<'a> {
                 }
                 (None, _) => unreachable!("a call record points at a call block"),
             };
-        Self { id, at: step.id, name, arguments, action, outcome }
+        Self { id, at: step.id, name, arguments, action, is_in_view: nodes[step.reply].is_visible, outcome }
     }
 
     /// The original result; empty if there is none.

@@ -28,10 +28,8 @@ impl Lookups {
 
     pub(super) fn finished(&mut self, call: &Call<'_>, nodes: &[Node], steps: &[Step]) {
         let earlier = call.action.is_reading().then(|| self.reads.insert(call.request(), call.id)).flatten();
-        let reads_again = earlier.is_some_and(|earlier| {
-            !nodes[steps[earlier.step].reply].is_visible
-                && Call::at(nodes, steps, earlier).text() == call.text()
-        });
+        let reads_again = (earlier.map(|id| Call::at(nodes, steps, id)))
+            .is_some_and(|earlier| !earlier.is_in_view && earlier.text() == call.text());
         let is_lookup = self.seals > 0.0 && (reads_again || *call.action == Action::Recall);
         if is_lookup && self.last.replace(call.id.step) != Some(call.id.step) {
             let usage = nodes[steps[call.id.step].reply].message.reply().and_then(|reply| reply.usage);

@@ -329,7 +329,7 @@ impl Transcript {
         let call = Call::at(&self.nodes, &self.steps, id);
         if call.succeeded() {
             let recalled = recall::results_asked_for(self, &call);
-            self.habits.finished(&call, recalled.into_iter());
+            self.habits.finished(&call, recalled.into_iter(), |id| Call::at(&self.nodes, &self.steps, id));
             self.lookups.finished(&call, &self.nodes, &self.steps);
         }
     }

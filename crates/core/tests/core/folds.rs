@@ -140,6 +140,36 @@ fn a_fold_that_would_rewrite_the_system_prompt_waits() {
 }
 
 #[test]
+fn polling_a_job_or_a_command_with_news_is_not_going_back_to_a_fold() {
+    let mut stream = started();
+    for (poll, name) in ["cart", "tax", "stock", "mail"].into_iter().enumerate() {
+        let printed = lines(400, |n| format!("10:0{poll}:{:02} INFO served request {n}", n % 60));
+        assert!(fold_in(&mut stream, call("job_output", json!({"job_id": "bash-1"}), printed)).is_some());
+        assert!(fold_in(&mut stream, bash("docker logs --since 1m shop", build_log(name))).is_some());
+    }
+}
+
+#[test]
+fn a_rerun_that_differs_only_in_times_and_ids_comes_back_whole() {
+    let run =
+        |id: &str| bash("npm test", lines(200, |n| format!("test case_{n} ok in {id}, {}ms", id.len())));
+    let mut stream = started();
+    assert!(fold_in(&mut stream, run("3fa9")).is_some());
+    assert_eq!(fold_in(&mut stream, run("b71ce")), None);
+}
+
+#[test]
+fn asking_again_after_a_seal_comes_back_whole_but_is_not_held_against_folding() {
+    let log = |name| lines(150, |n| format!("10:00:00 INFO compiling {name}/module_{n}"));
+    let mut stream = Stream::eager();
+    stream.work("Build it.", [bash("make", log("a"))]);
+    stream.prompt("Build it again.");
+    assert_eq!(fold_in(&mut stream, bash("make", log("a"))), None);
+    assert!(stream.tape().contains("ran `make`"));
+    assert!(fold_in(&mut stream, bash("make docs", log("b"))).is_some());
+}
+
+#[test]
 fn a_rerun_after_an_edit_folds_again_and_expansions_from_a_program_back_off_across_files() {
     let mut stream = started();
     assert!(fold_in(&mut stream, bash("make", build_log("a"))).is_some());
