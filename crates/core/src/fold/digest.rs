@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use indexmap::IndexMap;
+use regex::Regex;
 
 use super::{PROBLEM, Shape};
 use crate::text::clip;
@@ -18,8 +20,17 @@ const STACK_LINES: usize = 20;
 /// After a failure, the summary and the failing case are usually at the end.
 const FAILURE_TAIL_LINES: usize = 30;
 const HITS_PER_FILE: usize = 5;
+/// Of a search's output, for the names of the files whose hits did not fit.
+const NAMES_PERCENT: usize = 20;
 /// What a gap's marker costs.
 const GAP_BYTES: usize = 16;
+
+/// A line that `grep` prints beside a hit, as `path-12-text`.
+static BESIDE_HIT: LazyLock<Regex> = crate::pattern!(r"^((?:[A-Za-z]:)?[^\s:]*?\.\w+)-\d+-");
+static BEFORE_COLON: LazyLock<Regex> = crate::pattern!(r"^(?:[A-Za-z]:[\\/])?[^:]*");
+static COMPILER_ERROR: LazyLock<Regex> = crate::pattern!(r"(?m)(?:^|: | - )error(?:\[\w+\]| TS\d+)?: ");
+/// A frame of a stack, or a source line that a compiler quotes after its number.
+static UNDER_PROBLEM: LazyLock<Regex> = crate::pattern!(r"^(?:[ \t]|\d+ +[|│])");
 
 pub(crate) struct Digest<'a> {
     pub shape: Shape,
@@ -31,6 +42,12 @@ pub(crate) struct Digest<'a> {
 /// The host's `grep` lists hits under their file's path, and shown without it they would seem another file's.
 fn is_under_a_path(line: &str) -> bool {
     line.starts_with("Line ")
+}
+
+/// The file that a line of a search's output starts with.
+fn file_of(line: &str) -> &str {
+    let beside_hit = BESIDE_HIT.captures(line).and_then(|found| found.get(1));
+    beside_hit.or_else(|| BEFORE_COLON.find(line)).map_or(line, |name| name.as_str())
 }
 
 impl<'a> Digest<'a> {
@@ -47,12 +64,15 @@ impl<'a> Digest<'a> {
             digest.take((0..count).rev().take(FAILURE_TAIL_LINES), usize::MAX);
         }
         digest.keep_problems(match shape {
-            _ if has_failed => usize::MAX,
+            // A pipe hides the exit status of a build.
+            _ if has_failed || COMPILER_ERROR.is_match(output) => usize::MAX,
             Shape::Search | Shape::Listing => budget / 4,
             _ => budget,
         });
         match shape {
-            Shape::Search | Shape::Listing => digest.keep_each_group(budget),
+            Shape::Search | Shape::Listing => {
+                digest.keep_each_group(budget, output.len() * NAMES_PERCENT / 100)
+            }
             _ if output.len() / count.max(1) > budget => {
                 (0..count)
                     .step_by(count.div_ceil(4))
@@ -72,8 +92,11 @@ impl<'a> Digest<'a> {
     }
 
     fn keep(&mut self, line: usize, bytes: Range<usize>) {
+        let length = self.lines[line].len();
+        let start = if bytes.start <= GAP_BYTES { 0 } else { bytes.start };
+        let end = if bytes.end + GAP_BYTES >= length { length } else { bytes.end };
         let parts = self.kept.entry(line).or_default();
-        parts.push(bytes);
+        parts.push(start..end);
         parts.sort_by_key(|part| part.start);
         parts.dedup_by(|next, part| {
             let meets = next.start <= part.end + GAP_BYTES;
@@ -107,7 +130,7 @@ impl<'a> Digest<'a> {
         budget
     }
 
-    /// Each distinct error, with its neighbours and the indented lines under it: the first, then from the last back.
+    /// Each distinct error, with its neighbours and the stack or source under it: the first, then from the last back.
     fn keep_problems(&mut self, mut budget: usize) {
         let mut seen = HashSet::new();
         let mut problems = Vec::new();
@@ -115,7 +138,12 @@ impl<'a> Digest<'a> {
             for found in PROBLEM.find_iter(text) {
                 let start = text.floor_char_boundary(found.start().saturating_sub(LINE_BYTES / 2));
                 let part = clip(&text[start..], 2 * LINE_BYTES);
-                if seen.insert(part.replace(|c: char| c.is_ascii_digit(), "")) {
+                // A compiler's errors differ by their place, which is in the line or the one below.
+                let identity = match self.lines.get(line + 1).filter(|_| COMPILER_ERROR.is_match(part)) {
+                    Some(below) => [part, clip(below, LINE_BYTES)].concat(),
+                    None => part.replace(|c: char| c.is_ascii_digit(), ""),
+                };
+                if seen.insert(identity) {
                     problems.push((line, start..start + part.len()));
                 }
             }
@@ -125,37 +153,61 @@ impl<'a> Digest<'a> {
             let Some(left) = budget.checked_sub(part.len() / 2 + GAP_BYTES) else { break };
             budget = left;
             self.keep(*line, part.clone());
+            if self.shape == Shape::Search {
+                self.keep(*line, 0..clip(file_of(self.lines[*line]), LINE_BYTES).len());
+            }
         }
         for (line, _) in problems {
-            let is_indented = |text: &&&str| text.starts_with([' ', '\t']);
-            let stack = self.lines[line + 1..].iter().take(STACK_LINES).take_while(is_indented).count();
+            let below = self.lines[line + 1..].iter().take(STACK_LINES);
+            let stack = below.take_while(|text| UNDER_PROBLEM.is_match(text)).count();
             let end = self.lines.len().min(line + 1 + stack.max(PROBLEM_CONTEXT_LINES));
             budget = self.take(line.saturating_sub(PROBLEM_CONTEXT_LINES)..end, budget);
         }
     }
 
     /// The first line for every file or folder before the second for any, so that none goes unmentioned.
-    fn keep_each_group(&mut self, budget: usize) {
+    fn keep_each_group(&mut self, budget: usize, mut names_budget: usize) {
+        let mut groups = self.groups();
+        // Which files matched is most of a search's answer, so their names have allowances of their own.
+        self.take(groups.values().map(|lines| lines[0]), budget);
+        groups.retain(|name, lines| {
+            let is_shown = self.kept.contains_key(&lines[0]);
+            let left = names_budget.checked_sub(name.len() + 2 * GAP_BYTES);
+            if let Some(left) = left.filter(|_| {
+                !is_shown && self.shape == Shape::Search && self.lines[lines[0]].starts_with(name)
+            }) {
+                names_budget = left;
+                self.keep(lines[0], 0..name.len());
+            }
+            is_shown
+        });
+        let nth = |rank: usize| groups.values().filter_map(move |lines| lines.get(rank).copied());
+        let deepest = groups.values().map(Vec::len).max().unwrap_or(0);
+        let depth = if groups.len() > 2 && self.shape == Shape::Search { HITS_PER_FILE + 1 } else { deepest };
+        self.take((1..depth).flat_map(nth), budget * 2 / 3);
+    }
+
+    /// The lines of each file or folder, hits before the lines beside them.
+    fn groups(&self) -> IndexMap<&'a str, Vec<usize>> {
         let mut groups: IndexMap<&str, Vec<usize>> = IndexMap::new();
         let mut heading = "";
-        for (line, text) in self.lines.iter().enumerate().filter(|(_, text)| !text.is_empty()) {
+        for (line, text) in self.lines.iter().enumerate().filter(|(_, text)| !matches!(**text, "" | "--")) {
             let group = match self.shape {
-                Shape::Listing => text.rsplit_once('/').map_or("", |(folder, _)| folder),
+                Shape::Listing => text.rsplit_once(['/', '\\']).map_or("", |(folder, _)| folder),
                 _ if is_under_a_path(text) || text.starts_with(|c: char| c.is_ascii_digit()) => heading,
                 _ => {
-                    heading = text.split(':').next().unwrap_or(text);
+                    heading = file_of(text);
                     heading
                 }
             };
             groups.entry(group).or_default().push(line);
         }
-        // Which files matched is most of a search's answer, so their names have an allowance of their own.
-        self.take(groups.values().map(|lines| lines[0]), budget);
-        groups.retain(|_, lines| self.kept.contains_key(&lines[0]));
-        let nth = |rank: usize| groups.values().filter_map(move |lines| lines.get(rank).copied());
-        let deepest = groups.values().map(Vec::len).max().unwrap_or(0);
-        let depth = if groups.len() > 2 && self.shape == Shape::Search { HITS_PER_FILE + 1 } else { deepest };
-        self.take((1..depth).flat_map(nth), budget * 2 / 3);
+        if self.shape == Shape::Search {
+            groups
+                .values_mut()
+                .for_each(|lines| lines.sort_by_cached_key(|line| BESIDE_HIT.is_match(self.lines[*line])));
+        }
+        groups
     }
 
     /// Headings, or the outermost keys of indented data.

@@ -29,6 +29,8 @@ static CODE: LazyLock<Regex> = pattern!(
     r"[{};]\s*$|\):\s*$|=>|^\s*(?:\d+\W\s*)?(?:def|class|fn|func|function|import|from|export|const|let|var|pub|use|return|if|for|while|end|package|#include)\b"
 );
 static DIFF: LazyLock<Regex> = pattern!(r"(?m)^(?:@@ -\d|diff --git |\+\+\+ )");
+/// How compilers and linters point into the source lines that they quote.
+static UNDERLINE: LazyLock<Regex> = pattern!(r"^[\s|│]+[\^~]+(?:\s|$)");
 static LOGGED: LazyLock<Regex> = pattern!(
     r"\d\d:\d\d:\d\d|(?i-u:\b(?:info|warn(?:ing)?|debug|trace|error|pass(?:ed)?|fail(?:ed)?|ok|test|compiling|download(?:ing|ed))\b)|[✓✔✗]|\d ?ms\b"
 );
@@ -38,6 +40,7 @@ static READER: LazyLock<Regex> = pattern!(r"(?i-u)read|view|file|cat\b|diff|sour
 /// Lines sampled to judge a shape.
 const SAMPLE: usize = 400;
 const CODE_SHARE: f64 = 0.15;
+const UNDERLINE_SHARE: f64 = 0.04;
 
 impl Shape {
     pub const ALL: [Self; 6] =
@@ -46,7 +49,9 @@ impl Shape {
     /// The size from which it folds.
     pub fn least_bytes(self) -> usize {
         match self {
-            Self::Search | Self::Listing | Self::Log | Self::Data => 4_000,
+            Self::Search | Self::Log | Self::Data => 4_000,
+            // A listing is asked for in order to pick a name, and any name left out may be the one.
+            Self::Listing => 12_000,
             Self::Prose => 24_000,
             Self::Repeat => 1_000,
         }
@@ -83,6 +88,7 @@ impl Shape {
         Some(match () {
             () if DIFF.is_match(output) => return None,
             () if is_json => Self::Data,
+            () if matching(&UNDERLINE) >= UNDERLINE_SHARE => Self::Log,
             () if matching(&HIT) >= 0.6 => Self::Search,
             () if matching(&CODE) >= CODE_SHARE => return None,
             () if matching(&LISTED) >= 0.6 => Self::Listing,

@@ -67,9 +67,62 @@ fn search_hits_name_every_file() {
 }
 
 #[test]
-fn a_listing_names_every_folder() {
-    let listing = lines(8, |folder| lines(40, |n| format!("packages/part_{folder}/src/component_{n}.tsx")));
-    insta::assert_snapshot!(fold(call("glob", json!({"pattern": "**/*.tsx"}), listing)).unwrap());
+fn a_search_of_many_files_names_them_all_however_it_is_printed() {
+    let hit = "const order = await loadOrder(id, { withRows: true, withTax: true }) // throws an error";
+    let as_host = |path: &str| format!("{path}\n{}\n", lines(8, |n| format!("Line {n}: {hit}")));
+    let as_grep = |path: &str| lines(8, |n| format!("{path}:{n}:{}{hit}", " ".repeat(150)));
+    let with_context =
+        |path: &str| lines(4, |n| format!("{path}-{n}1-  // {hit}\n{path}:{n}2:{hit}\n{path}-{n}3-}}\n--"));
+    let printers: [&dyn Fn(&str) -> String; 3] = [&as_host, &as_grep, &with_context];
+    for print in printers {
+        for folder in ["src/2026-06-01-shop/", r"C:\shop\src\"] {
+            let path = |file: usize| format!("{folder}orders_{file}.ts");
+            let hits = lines(60, |file| print(&path(file)));
+            let folded = fold(call("grep", json!({"pattern": "loadOrder"}), hits)).unwrap();
+            assert!((1..=60).all(|file| folded.contains(&path(file))), "{folded}");
+            assert!(folded.lines().all(|line| !line.starts_with("[… ") || line.ends_with(']')), "{folded}");
+        }
+    }
+}
+
+#[test]
+fn a_long_listing_names_every_folder_and_a_shorter_one_stays_whole() {
+    let listing = |files| {
+        let paths =
+            lines(8, |folder| lines(files, |n| format!("packages/part_{folder}/src/component_{n}.tsx")));
+        call("glob", json!({"pattern": "**/*.tsx"}), paths)
+    };
+    insta::assert_snapshot!(fold(listing(80)).unwrap());
+    assert_eq!(fold(listing(30)), None);
+}
+
+#[test]
+fn a_compilers_warnings_fold_although_they_quote_source_and_its_error_stays_whole() {
+    let error = "error[E0308]: mismatched types\n  --> src/tax.rs:31:16\n   |\n31 |     let cents: u64 = total * RATE;\n   |                ---   ^^^^^^^^^^^^ expected `u64`, found `f64`\n32 |     Ok(cents)";
+    let output = lines(60, |n| match n {
+        25 => format!("{error}\n"),
+        _ => format!(
+            "warning: unused variable: `row_{n}`\n  --> src/cart.rs:{n}0:9\n   |\n{n}0 |     let row_{n} = rows.next();\n   |         ^^^^^^ help: prefix it with an underscore\n"
+        ),
+    });
+    let folded = fold(bash("cargo build", output + "\n[exit code: 101]")).unwrap();
+    assert!(folded.contains(error));
+    insta::assert_snapshot!(folded);
+}
+
+#[test]
+fn each_of_a_compilers_errors_stays_although_a_pipe_hid_the_exit_status() {
+    let printers: [fn(usize) -> String; 3] = [
+        |n| format!("error[E0308]: mismatched types\n  --> src/tax.rs:{n}:16"),
+        |n| format!("src/tax.c:{n}:16: error: expected ';' before 'return'"),
+        |n| format!("src/tax.ts:{n}:16 - error TS2322: Type 'string' is not assignable to type 'number'."),
+    ];
+    for error in printers {
+        let output =
+            lines(900, |n| if n % 20 == 0 { error(n) } else { format!("INFO compiling module_{n}") });
+        let folded = fold(bash("make 2>&1 | tee build.txt", output)).unwrap();
+        assert!((20..=900).step_by(20).all(|n| folded.contains(&error(n))), "{folded}");
+    }
 }
 
 #[test]
