@@ -16,6 +16,9 @@ static SHOWS_SOURCE: LazyLock<Regex> = crate::pattern!(
           | (?:[ef]?grep|rg) \s (?:[^|;&]*\s)? -\w*[ABC]\s*\d )"
 );
 
+static DELIVERS: LazyLock<Regex> =
+    crate::pattern!(r"\bgit (?:-C \S+ )?(?:commit|push)\b|\bgh pr (?:create|merge)\b");
+
 #[derive(Debug, PartialEq)]
 pub enum Action {
     Read(String),
@@ -110,6 +113,11 @@ impl Action {
             Self::Shell(command) => SHOWS_SOURCE.is_match(command),
             other => matches!(other, Self::Read(_)),
         }
+    }
+
+    /// The model hands its work over, which ends a task.
+    pub(crate) fn is_delivering(&self) -> bool {
+        matches!(self, Self::Shell(command) if DELIVERS.is_match(command))
     }
 
     /// What the call asked, whatever description the model gave it.

@@ -11,7 +11,7 @@ use crate::transcript::{Call, CallId, Transcript};
 
 /// Edits this many steps before the latest one are still part of the same piece of work.
 const EDIT_STEPS: usize = 4;
-/// A file left alone for longer than this is no longer under edit.
+/// A file that is committed, or left alone for longer than this, is no longer under edit.
 const IDLE_TURNS: u32 = 3;
 const IDLE_STEPS: usize = 20;
 /// How far back a file's text is traced.
@@ -52,7 +52,10 @@ pub(super) fn excerpts<'a>(transcript: &'a Transcript, view: &mut View, mut left
         .collect();
     let is_change = |call: &Call<'_>| matches!(call.action, Action::Edit(_) | Action::Write(_));
     let Some((_, latest)) = touches.iter().rfind(|(_, call)| is_change(call)) else { return Vec::new() };
-    if latest.at.turn.saturating_add(IDLE_TURNS) < transcript.turn() || latest.id.step + IDLE_STEPS < steps {
+    let is_idle =
+        latest.at.turn.saturating_add(IDLE_TURNS) < transcript.turn() || latest.id.step + IDLE_STEPS < steps;
+    let mut since = (latest.id.step..steps).flat_map(|step| transcript.calls(step));
+    if is_idle || since.any(|call| call.id > latest.id && call.has_delivered()) {
         return Vec::new();
     }
     let mut under_edit: IndexMap<&str, Vec<&Call<'a>>> = IndexMap::new();

@@ -1,9 +1,5 @@
 //! Whether a seal pays.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
-
 use super::draft::{Draft, Scope};
 use super::layout::Layout;
 use crate::action::Action;
@@ -11,7 +7,7 @@ use crate::transcript::Transcript;
 use crate::{Prices, Reason, Settings, Tokens, Usd};
 
 /// A session is expected to last this share of its requests so far again, and one more for each turn, up to a limit.
-const HORIZON_SHARE: f64 = 0.4;
+const HORIZON_SHARE: f64 = 0.6;
 const LONGEST_HORIZON: f64 = 60.0;
 /// One look-up is a request in which the model thinks, and then reads this much afresh.
 const LOOKUP_READ: Tokens = Tokens(2_000.0);
@@ -21,7 +17,7 @@ const LOOKUPS_BETWEEN_TASKS: f64 = 0.2;
 const LOOKUPS_AFTER_COMMAND: f64 = 1.0;
 const LOOKUPS_IN_MID_EDIT: f64 = 2.5;
 /// A seal inside a task can go badly, so it must still pay with this many more. That bounds a short session's loss.
-const UNLUCKY_LOOKUPS: f64 = 2.0;
+const UNLUCKY_LOOKUPS: f64 = 3.0;
 /// The rest of a seal's price, its lasting entries and the look-ups for old text, is only put off by waiting.
 const RECURRING_SHARE: f64 = 0.7;
 /// However dear the cache, less history than this is worth more than its tokens.
@@ -29,9 +25,6 @@ const LEAST_BETWEEN_TASKS: Tokens = Tokens(6_000.0);
 const LEAST_INSIDE_TASK: Tokens = Tokens(20_000.0);
 /// A merge cannot shrink the tape below about this size.
 const MERGED_TAPE: Tokens = Tokens(9_000.0);
-
-static DELIVERS: LazyLock<Regex> =
-    crate::pattern!(r"\bgit (?:-C \S+ )?(?:commit|push)\b|\bgh pr (?:create|merge)\b");
 
 /// Where the work stands, judged by the latest step.
 #[derive(Clone, Copy, PartialEq)]
@@ -53,9 +46,7 @@ impl Moment {
         let mut moment = Self::AfterCommand;
         for call in transcript.calls(last) {
             match call.action {
-                Action::Shell(command) if DELIVERS.is_match(command) && !call.has_failed() => {
-                    return Self::BetweenTasks;
-                }
+                _ if call.has_delivered() => return Self::BetweenTasks,
                 Action::Edit(_) | Action::Search { .. } => moment = Self::InMidEdit,
                 action if action.is_reading() || call.has_failed() => moment = Self::InMidEdit,
                 _ => {}

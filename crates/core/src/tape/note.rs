@@ -13,7 +13,9 @@ use crate::authority::Quote;
 use crate::text;
 use crate::transcript::{Call, StepIx, Transcript};
 
-const RECENT_STEPS: usize = 20;
+const RECENT_STEPS: usize = 14;
+/// How far back the values in the kept step are traced.
+const SOURCE_STEPS: usize = 40;
 const EXCERPT_BYTES: usize = 6_000;
 const COMMAND_BYTES: usize = 2_800;
 const PATH_BYTES: usize = 1_000;
@@ -26,7 +28,7 @@ const MAX_TRACED_VALUES: usize = 64;
 pub(crate) struct Note<'a> {
     pub state: Vec<Quote<'a>>,
     pub excerpts: Vec<Excerpt>,
-    /// Recent commands that the entries omit or shorten.
+    /// Recent commands that name something which the entries do not.
     pub commands: Vec<(Call<'a>, &'a str)>,
     /// Paths that recent searches and commands listed.
     pub paths: Vec<String>,
@@ -92,7 +94,12 @@ fn commands<'a>(
             Action::Shell(command) => Some((call, command.as_str())),
             _ => None,
         })
-        .filter(|(_, command)| admit(&text::one_line(command, text::RECENT_COMMAND_BYTES), view, &mut left))
+        .filter(|(_, command)| {
+            let line = text::one_line(command, text::RECENT_COMMAND_BYTES);
+            line.len() <= left
+                && !view.shows_each_word(text::clip(command, text::RECENT_COMMAND_BYTES))
+                && admit(&line, view, &mut left)
+        })
         .collect();
     commands.reverse();
     commands
@@ -135,7 +142,7 @@ fn sources<'a>(
     let is_value = |word: &&str| word.len() >= 4 && word.contains(|c: char| c.is_ascii_digit());
     let values: IndexSet<_> = words.map(|word| word.trim_matches(['.', '-'])).filter(is_value).collect();
 
-    let results: Vec<_> = latest_calls(transcript, kept.saturating_sub(2 * RECENT_STEPS)..kept)
+    let results: Vec<_> = latest_calls(transcript, kept.saturating_sub(SOURCE_STEPS)..kept)
         .filter(|call| call.id.nested.is_none())
         .map(|call| (call, call.text()))
         .collect();

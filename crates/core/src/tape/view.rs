@@ -55,6 +55,11 @@ impl View {
         self.tape.contains(text) || self.rest.contains(text)
     }
 
+    pub fn shows_each_word(&self, text: &str) -> bool {
+        let words = text.split(|c: char| !(c.is_alphanumeric() || "_./-".contains(c)));
+        words.map(|word| word.trim_matches(['.', '/', '-'])).all(|word| self.shows(word))
+    }
+
     pub fn tape_shows(&self, text: &str) -> bool {
         self.tape.contains(text)
     }

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
+use std::collections::HashSet;
 use std::hash::Hash;
 
 use indexmap::IndexSet;
@@ -10,13 +11,15 @@ use super::view::{PathName, View, paths_in};
 use crate::action::{Action, started_child};
 use crate::fold::PROBLEM;
 use crate::text;
-use crate::transcript::{Call, StepIx, Transcript};
+use crate::transcript::{Call, CallId, StepIx, Transcript};
 
 const MAX_FILES: usize = 40;
 const MAX_BRIEF_FILES: usize = 12;
 const MAX_SEARCHES: usize = 10;
-const MAX_COMMANDS: usize = 8;
+const MAX_COMMANDS: usize = 5;
 const MAX_FAILURES: usize = 6;
+/// How far before a stretch a failure that it mends may lie.
+const FAILURE_STEPS: usize = 40;
 const MAX_OTHER_CALLS: usize = 6;
 const MAX_COMMAND_PATHS: usize = 20;
 const REMARK_BYTES: usize = 240;
@@ -128,7 +131,7 @@ impl<'a> Work<'a> {
         });
         work.searches = Latest::of(searches, MAX_SEARCHES, |(pattern, ..)| *pattern)
             .map(|(pattern, path, found_nothing)| (pattern, path.map(|path| view.name(path)), found_nothing));
-        work.deeds = deeds(&calls);
+        work.deeds = deeds(&calls, &mending(transcript, steps));
         work.command_paths = command_paths(&calls, &work.deeds.items, view);
         // A closing reply sums up what was said on the way.
         let is_summed_up = steps.last().is_some_and(|step| {
@@ -153,17 +156,35 @@ fn cut_short(transcript: &Transcript, step: StepIx) -> Option<&str> {
     transcript.turns.get(&turn)?.end.as_deref().filter(|end| is_last && *end != "completed")
 }
 
+/// The commands that succeeded after they had failed. Without them a failure on the tape would seem to stand.
+fn mending(transcript: &Transcript, steps: &[StepIx]) -> HashSet<CallId> {
+    let Some((first, last)) = steps.first().zip(steps.last()) else { return HashSet::new() };
+    let (mut failing, mut mending) = (HashSet::new(), HashSet::new());
+    let calls = (first.saturating_sub(FAILURE_STEPS)..=*last).flat_map(|step| transcript.calls(step));
+    for call in calls {
+        let Action::Shell(command) = call.action else { continue };
+        if call.has_failed() {
+            failing.insert(command);
+        } else if failing.remove(command) {
+            mending.insert(call.id);
+        }
+    }
+    mending
+}
+
 /// Commands, failures and calls of other tools, each with an allowance of its own.
-fn deeds<'a>(calls: &[Call<'a>]) -> Latest<Deed<'a>> {
+fn deeds<'a>(calls: &[Call<'a>], mending: &HashSet<CallId>) -> Latest<Deed<'a>> {
     #[derive(PartialEq)]
     enum Group {
         Failure,
+        Mending,
         Command,
         Other,
     }
     let group = |call: &Call<'_>| match call.action {
         Action::Plan => None,
         _ if call.has_failed() => Some(Group::Failure),
+        Action::Shell(_) if mending.contains(&call.id) => Some(Group::Mending),
         Action::Shell(_) => Some(Group::Command),
         Action::Delegate if started_child(&call.text()).is_none() => None,
         Action::Delegate | Action::Send { .. } | Action::Program | Action::Other => Some(Group::Other),
@@ -171,9 +192,12 @@ fn deeds<'a>(calls: &[Call<'a>]) -> Latest<Deed<'a>> {
     };
     let grouped: Vec<_> = calls.iter().filter_map(|call| Some((group(call)?, *call))).collect();
     let mut all = Latest::default();
-    for (wanted, limit) in
-        [(Group::Failure, MAX_FAILURES), (Group::Command, MAX_COMMANDS), (Group::Other, MAX_OTHER_CALLS)]
-    {
+    for (wanted, limit) in [
+        (Group::Failure, MAX_FAILURES),
+        (Group::Mending, MAX_FAILURES),
+        (Group::Command, MAX_COMMANDS),
+        (Group::Other, MAX_OTHER_CALLS),
+    ] {
         let members = grouped.iter().filter(|(group, _)| *group == wanted).map(|(_, call)| *call);
         let latest = Latest::of(members, limit, |call| match call.action {
             Action::Shell(command) => (call.name, command.as_str()),

@@ -91,6 +91,10 @@ impl<'a> Call<'a> {
             || matches!(self.action, Action::Shell(_)) && matches!(Exit::of(&self.text()), Exit::Failure(_))
     }
 
+    pub fn has_delivered(&self) -> bool {
+        self.action.is_delivering() && !self.has_failed()
+    }
+
     pub fn address(&self) -> Address {
         Address { at: self.at, call: self.id.call, nested: self.id.nested }
     }

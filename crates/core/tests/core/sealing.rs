@@ -104,6 +104,47 @@ fn nested_calls_are_evidence_and_unseen_file_text_is_not_copied() {
 }
 
 #[test]
+fn a_failure_on_the_tape_is_followed_by_its_success_however_many_commands_come_after() {
+    let mut stream = Stream::eager();
+    let chores = |turn: u32| (0..12).map(move |n| bash(&format!("touch file_{turn}_{n}"), ""));
+    let failed = |command| bash(command, "1 failed\n[exit code: 1]");
+    stream.work(
+        "Start.",
+        [failed("pytest"), failed("mypy"), bash("pytest", "ok")].into_iter().chain(chores(1)),
+    );
+    stream.work("Go on.", [bash("mypy", "ok")].into_iter().chain(chores(2)));
+    let seen = stream.next_request();
+    for command in ["pytest", "mypy"] {
+        let at = |status: u32| seen.find(&format!("ran `{command}`, exit {status}")).expect(&seen);
+        assert!(at(1) < at(0));
+    }
+}
+
+#[test]
+fn the_note_carries_a_file_under_edit_until_it_is_committed() {
+    let carries = |after: Call| {
+        let mut stream = Stream::eager();
+        let fix = edit("shop/invoice.py", "    return result", "    return result.quantize(CENT)");
+        stream.work("Fix it.", [read("shop/invoice.py", INVOICE), fix, after]);
+        stream.next_request().contains("result += row.price")
+    };
+    assert!(carries(bash("git status", "modified: shop/invoice.py")));
+    assert!(carries(bash("git commit -am Round", "the hook refused\n[exit code: 1]")));
+    assert!(!carries(bash("git commit -am Round", "1 file changed")));
+}
+
+#[test]
+fn the_note_adds_only_the_commands_that_name_something_new() {
+    let mut stream = Stream::eager();
+    let commands = ["grep -n roundCents shop", "wc shop/a.py shop/b.py"].into_iter().map(str::to_owned);
+    let later = ["a", "b", "c", "d", "e"].map(|name| format!("wc shop/{name}.py"));
+    stream.work("Look.", commands.chain(later).map(|command| bash(&command, "1")));
+    let seen = stream.next_request();
+    assert!(seen.contains("Recent commands:\n- `grep -n roundCents shop`\n"), "{seen}");
+    assert!(!seen.contains("wc shop/a.py shop/b.py"), "{seen}");
+}
+
+#[test]
 fn a_short_session_is_left_alone_and_a_cold_cache_makes_a_seal_cheaper() {
     let play = |pause_hours: i64| {
         let mut stream = Stream::new(json!({}));
