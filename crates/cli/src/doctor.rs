@@ -8,12 +8,13 @@ use std::process::Command;
 use anyhow::{Result, anyhow, bail, ensure};
 use serde_json::{Value, json};
 use stow_core::{ActivationMode, Settings, Tool};
+use stow_eval::engine_name;
 use stow_log::{Body, Reader, Source, discover};
 use walkdir::WalkDir;
 
 use crate::Status;
 use crate::args::Output;
-use crate::home::{Home, PATCH_FILE, engine_name};
+use crate::home::{Home, PATCH_FILE};
 use crate::inspect::write_json;
 use crate::install::{ADAPTER, Patch, Row, read_patch};
 use crate::view::inert_line;

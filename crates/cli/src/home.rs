@@ -4,12 +4,9 @@ use std::env;
 use std::path::{self, PathBuf};
 
 use anyhow::{Context, Result};
+use stow_eval::engine_name;
 
 pub const PATCH_FILE: &str = "cordis.patch.yml";
-
-pub fn engine_name() -> String {
-    format!("dsh-stow{}", env::consts::EXE_SUFFIX)
-}
 
 pub struct Home(pub PathBuf);
 

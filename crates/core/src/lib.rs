@@ -9,6 +9,7 @@ mod decision;
 mod fold;
 mod guard;
 mod limits;
+mod passage;
 mod prices;
 mod recall;
 mod recovery;

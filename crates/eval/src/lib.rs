@@ -25,6 +25,6 @@ pub use sandbox::Sandbox;
 pub use solver::Solver;
 pub use study::{
     Arm, Candidate, CandidateKind, Design, Exposure, Manifest, ModelChoice, Purpose, Selection, Slot, Smoke,
-    Study, Verified,
+    Study, Verified, engine_name,
 };
 pub use task::{Task, Validation};

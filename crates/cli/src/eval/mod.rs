@@ -8,14 +8,14 @@ use std::io::{self, Write};
 
 use anyhow::{Context, Result, anyhow, bail};
 use serde_json::json;
-use stow_core::{Prices, Settings};
+use stow_core::Prices;
 use stow_eval::{Analysis, Budget, Candidate, Design, Exposure, ModelChoice, Selection, Study};
 
 pub use self::args::Eval;
 use self::args::{Freeze, Inputs, Step};
 use crate::Status;
 use crate::args::Output;
-use crate::inspect::write_json;
+use crate::inspect::{checked_prices, write_json};
 use crate::install::{ADAPTER, yaml};
 
 const KEY_VARIABLE: &str = "DEEPSEEK_API_KEY";
@@ -90,9 +90,7 @@ fn selection(inputs: &Inputs) -> Result<Selection> {
 }
 
 fn prices(text: &str) -> Result<Option<Prices>> {
-    let settings =
-        Settings::parse(&json!({"prices": {"model": yaml::value(text)?}})).map_err(|cause| anyhow!(cause))?;
-    Ok(settings.prices.0.into_values().next())
+    Ok(checked_prices(&json!({"model": yaml::value(text)?}))?.0.into_values().next())
 }
 
 fn design(freeze: &Freeze) -> Result<Design> {

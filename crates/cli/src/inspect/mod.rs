@@ -19,6 +19,8 @@ use serde::Serialize;
 use stow_audit::Bill;
 use stow_log::Header;
 
+pub use self::pricing::checked_prices;
+
 /// The keys that every JSON report gives for a session.
 #[derive(Serialize)]
 struct Identity<'a> {

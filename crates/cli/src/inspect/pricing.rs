@@ -3,7 +3,7 @@
 use std::fs;
 
 use anyhow::{Context, Result, anyhow};
-use serde_json::json;
+use serde_json::{Value, json};
 use stow_core::{PriceBook, Settings};
 
 use crate::args::Pricing;
@@ -19,13 +19,15 @@ pub fn price_book(options: &Pricing) -> Result<PriceBook> {
         PriceBook::default()
     });
     if let Some(path) = &options.prices {
-        let read = || {
-            let prices = yaml::value(fs::read_to_string(path)?.trim_start_matches('\u{feff}'))?;
-            Settings::parse(&json!({"prices": prices})).map_err(|cause| anyhow!(cause))
-        };
-        book.0.extend(read().with_context(|| path.display().to_string())?.prices.0);
+        let read = || checked_prices(&yaml::value(fs::read_to_string(path)?.trim_start_matches('\u{feff}'))?);
+        book.0.extend(read().with_context(|| path.display().to_string())?.0);
     }
     Ok(book)
+}
+
+/// Holds `prices` to the rules of the setting of that name.
+pub fn checked_prices(prices: &Value) -> Result<PriceBook> {
+    Ok(Settings::parse(&json!({"prices": prices})).map_err(|cause| anyhow!(cause))?.prices)
 }
 
 fn installed() -> Result<PriceBook> {

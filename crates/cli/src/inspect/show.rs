@@ -1,11 +1,12 @@
 //! `dsh-stow show`.
 
 use std::io::Write;
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use serde_json::json;
-use stow_core::{Mandate, Session, Tool, excerpt};
+use stow_core::{Control, Mandate, Session, Tool, excerpt};
 use stow_log::{Body, Event, Header, Reader, Role, Surface};
 
 use super::logs::Logs;
@@ -17,7 +18,8 @@ use crate::view::{FAINT, HEADING, counted, inert, inert_line};
 
 pub fn run(options: &Show, out: &mut impl Write) -> Result<Status> {
     let logs = Logs::find(&Selection { paths: options.paths.clone(), project: None })?;
-    let reader = Reader::open(&logs.named(&options.session)?)?;
+    let path = logs.named(&options.session)?;
+    let reader = Reader::open(&path)?;
     let header = reader.header().clone();
     let events = logs.events(reader);
     if let Some(turn) = options.turn {
@@ -29,12 +31,12 @@ pub fn run(options: &Show, out: &mut impl Write) -> Result<Status> {
         }
         return Ok(logs.status(Status::Clean));
     }
-    let mut session = Session::new(header.clone(), Arc::default());
+    let mut has_contract = false;
     let passages = match options.request {
         Some(number) => surface_at(&header, events, number)?,
-        None => transcript(events.inspect(|event| drop(session.apply(event.clone())))),
+        None => transcript(events.inspect(|event| has_contract |= calls_contract(event))),
     };
-    let guard = session.mandate().filter(|mandate| mandate.contract.is_some());
+    let guard = if has_contract { mandate(&path)? } else { None };
     if options.output.json {
         let mut shown = json!({"id": header.id, "format": header.format.number(), "messages": passages});
         if let Some(guard) = guard {
@@ -54,6 +56,23 @@ pub fn run(options: &Show, out: &mut impl Write) -> Result<Status> {
         guard.iter().try_for_each(|guard| write_guard(guard, out))?;
     }
     Ok(logs.status(Status::Clean))
+}
+
+fn calls_contract(event: &Event) -> bool {
+    let is_it = |name: &str| Control::named(name) == Some(Control::Contract);
+    match &event.body {
+        Body::Message(message) => message.calls().any(|call| is_it(&call.name)),
+        Body::Nested(call) => is_it(&call.name),
+        _ => false,
+    }
+}
+
+/// A second reading, so that only a guarded session is held in memory twice. The first has reported any damage.
+fn mandate(path: &Path) -> Result<Option<Mandate>> {
+    let reader = Reader::open(path)?;
+    let mut session = Session::new(reader.header().clone(), Arc::default());
+    reader.flatten().for_each(|event| drop(session.apply(event)));
+    Ok(session.mandate().filter(|mandate| mandate.contract.is_some()))
 }
 
 fn recall(

@@ -20,8 +20,7 @@ pub struct Spills<'a> {
 
 /// The host's name for a session's spill folder.
 pub fn folder_of(session: &str) -> String {
-    let digest: String = Sha256::digest(session)[..6].iter().map(|byte| format!("{byte:02x}")).collect();
-    format!("session-{digest}")
+    format!("session-{}", hex::encode(&Sha256::digest(session)[..6]))
 }
 
 impl Spills<'_> {

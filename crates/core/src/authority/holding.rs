@@ -47,7 +47,11 @@ impl Ledger {
         if message.source() == Some(&Source::Stow) {
             self.last_recovery = Some(seq);
         }
-        let text = message.text();
+        self.show(seq, message, Self::displaced_in)
+    }
+
+    /// The displaced sources whose start is somewhere in `text`.
+    fn displaced_in(&self, text: &str) -> Vec<RecordIx> {
         let short_lines =
             text.lines().map(|line| line.trim().as_bytes()).filter(|line| line.len() < TELLING_BYTES);
         let starts = text.as_bytes().windows(TELLING_BYTES).chain(short_lines);
@@ -55,7 +59,7 @@ impl Ledger {
         let mut candidates: Vec<_> =
             found.into_values().flatten().copied().filter(|ix| self.records[*ix].is_source()).collect();
         candidates.sort_unstable();
-        self.show(seq, message, candidates)
+        candidates
     }
 
     pub(super) fn replace(&mut self, seq: Seq, message: &Message, hidden: &[Seq]) -> Effect {
@@ -72,7 +76,7 @@ impl Ledger {
         released.sort_unstable();
         released.dedup();
 
-        let mut effect = self.show(seq, message, released.clone());
+        let mut effect = self.show(seq, message, |_, _| released.clone());
         for ix in released {
             let record = &mut self.records[ix];
             // Restoring what the host's pruner has just shortened would undo its work.
@@ -94,7 +98,12 @@ impl Ledger {
     }
 
     /// Stow's text is checked quote by quote. Anyone else's may repeat some of `candidates`.
-    fn show(&mut self, seq: Seq, message: &Message, mut candidates: Vec<RecordIx>) -> Effect {
+    fn show(
+        &mut self,
+        seq: Seq,
+        message: &Message,
+        candidates: impl FnOnce(&Self, &str) -> Vec<RecordIx>,
+    ) -> Effect {
         let text = message.text();
         let mut effect = Effect::default();
         if message.source() == Some(&Source::Stow) {
@@ -104,6 +113,7 @@ impl Ledger {
                 None => effect.misquotes.push(text::excerpt(&text)),
             }
         }
+        let mut candidates = candidates(self, &text);
         candidates.retain(|ix| repeats(&text, &self.records[*ix].text));
         candidates.iter().for_each(|ix| self.hold(*ix, seq));
         Effect { shown: candidates, ..effect }

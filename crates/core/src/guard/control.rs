@@ -189,11 +189,7 @@ impl Gate<'_> {
                 call.action.path()
             };
             subject.unwrap_or(call.name) == name.trim()
-                || transcript
-                    .reply_of(call.id.step)
-                    .calls()
-                    .nth(call.id.call)
-                    .is_some_and(|made| made.id == name && call.id.nested.is_none())
+                || transcript.calls_with_id(call.id.step, name).any(|made| made.id == call.id)
         };
         (0..transcript.steps.len())
             .rev()

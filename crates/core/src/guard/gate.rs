@@ -10,9 +10,10 @@ use stow_log::Source;
 
 use super::policy::Class;
 use super::shell::MAX_SCRIPT_BYTES;
-use super::sights::{Means, Passage, Sight, Subject};
+use super::sights::{Means, Sight, Subject};
 use super::{Content, Contract, File, Gate, Mandate, Obstacle, Workspace};
 use crate::action::Action;
+use crate::passage::Passage;
 use crate::text::guard as text;
 
 /// Leaves a refusal, with a contract in it, under the size at which the host spills a result.
@@ -202,8 +203,7 @@ impl Gate<'_> {
     fn was_swapped(&self, attempt: &Attempt, action: &Action) -> bool {
         let (transcript, now) = (self.transcript, self.now());
         !transcript.steps.is_empty() && {
-            let calls = transcript.reply_of(now).calls().zip(transcript.direct_calls(now));
-            let mut logged = calls.filter(|(made, _)| made.id == attempt.id).map(|(_, call)| call).peekable();
+            let mut logged = transcript.calls_with_id(now, &attempt.id).peekable();
             logged.peek().is_some() && !logged.any(|call| call.name == attempt.name && call.action == action)
         }
     }

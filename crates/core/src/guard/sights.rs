@@ -4,11 +4,10 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use indexmap::IndexMap;
-use memchr::memmem::Finder;
-use serde_json::Value;
 
 use super::Content;
 use crate::action::Action;
+use crate::passage::Passage;
 use crate::transcript::{StepIx, Transcript};
 
 /// Only this many files keep their text for a diff. The rest keep their digest.
@@ -83,28 +82,13 @@ impl Sight {
                 transcript.direct_calls(self.step).any(|call| passage.is_in(&call.text()))
             }
             Means::Read(id) => {
-                let mut calls =
-                    transcript.reply_of(self.step).calls().zip(transcript.direct_calls(self.step));
-                let program = calls.find(|(made, call)| made.id == *id && *call.action == Action::Program);
-                let Some(((_, program), text)) = program.zip(self.content.text()) else { return true };
+                let program =
+                    transcript.calls_with_id(self.step, id).find(|call| *call.action == Action::Program);
+                let Some((program, text)) = program.zip(self.content.text()) else { return true };
                 let lines = || text.lines().map(str::trim).filter(|line| line.len() >= TELLING_LINE_BYTES);
                 let result = program.text();
                 lines().next().is_none() || lines().any(|line| Passage::new(line).is_in(&result))
             }
         }
-    }
-}
-
-/// A text to look for, as it is or as a program's JSON would spell it.
-pub(super) struct Passage([Finder<'static>; 2]);
-
-impl Passage {
-    pub fn new(text: &str) -> Self {
-        let quoted = Value::from(text).to_string();
-        Self([text, &quoted[1..quoted.len() - 1]].map(|spelling| Finder::new(spelling).into_owned()))
-    }
-
-    pub fn is_in(&self, result: &str) -> bool {
-        self.0.iter().any(|spelling| spelling.find(result.as_bytes()).is_some())
     }
 }

@@ -15,8 +15,7 @@ use crate::{Reach, Tokens, text};
 /// A closing reply this small, reasoning included, costs no more in place than quoted.
 const SHORT_REPLY: Tokens = Tokens(170.0);
 /// How much of the tape, newest first, is told in full, and how much more in brief.
-const FULL_BYTES: usize = 6_000;
-const BRIEF_BYTES: usize = 7_000;
+const DETAIL_BYTES: Budget = Budget { full: 6_000, brief: 7_000 };
 const SQUEEZED_DETAIL_BYTES: Budget = Budget { full: 2_000, brief: 2_000 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -67,8 +66,7 @@ impl Draft {
         let mut view = View::beside(transcript, layout, runs.iter().map(|run| run.units.clone()));
         let state = transcript.ledger.state().filter_map(|ix| transcript.ledger.quote(ix));
         let mut state: Vec<_> = state.filter(|quote| !view.keeps_any(&quote.record.holders)).collect();
-        let ample = Budget { full: FULL_BYTES, brief: BRIEF_BYTES };
-        let mut budget = ample;
+        let mut budget = DETAIL_BYTES;
         if let Scope::Squeeze { excess } = scope {
             budget = SQUEEZED_DETAIL_BYTES;
             give_way(runs.iter_mut().flat_map(Run::quotes).chain(&mut state).collect(), excess);
@@ -81,7 +79,7 @@ impl Draft {
             .map(|entry| entry.finish(None))
             .collect();
         texts.reverse();
-        let entry = last.render(transcript, &mut view, &mut { ample }, reach);
+        let entry = last.render(transcript, &mut view, &mut { DETAIL_BYTES }, reach);
         let note = Note::of(transcript, layout, state, &mut view, matches!(scope, Scope::Squeeze { .. }));
         texts.push(entry.finish(Some(&note)));
 

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::view::{PathName, View};
 use crate::action::Action;
+use crate::passage::Passage;
 use crate::transcript::{Call, CallId, Transcript};
 
 /// Edits this many steps before the latest one are still part of the same piece of work.
@@ -229,8 +230,5 @@ fn was_shown(transcript: &Transcript, call: &Call<'_>, text: &str) -> bool {
     }
     let program = transcript.call(CallId { nested: None, ..call.id });
     let seen = program.input_text() + &program.text();
-    text.lines().map(str::trim).all(|line| {
-        let escaped = Value::from(line).to_string();
-        seen.contains(line) || seen.contains(&escaped[1..escaped.len() - 1])
-    })
+    text.lines().all(|line| Passage::new(line.trim()).is_in(&seen))
 }

@@ -136,6 +136,12 @@ impl Transcript {
         (0..self.steps[step].calls.len()).map(move |call| self.call(CallId { step, call, nested: None }))
     }
 
+    /// The direct calls that the provider gave this id. It need not be unique.
+    pub fn calls_with_id(&self, step: StepIx, id: &str) -> impl Iterator<Item = Call<'_>> {
+        let calls = self.reply_of(step).calls().zip(self.direct_calls(step));
+        calls.filter(move |(made, _)| made.id == id).map(|(_, call)| call)
+    }
+
     pub fn nested_calls(
         &self,
         outer: CallId,

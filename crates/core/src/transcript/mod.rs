@@ -319,9 +319,7 @@ impl Transcript {
 
     /// The first call of `step` with this id that has no result yet. Ids recur across steps.
     fn open_call(&self, step: StepIx, call_id: &str) -> Option<CallId> {
-        let mut calls = self.reply_of(step).calls().zip(&self.steps[step].calls);
-        let call = calls.position(|(call, record)| call.id == call_id && record.result.is_none())?;
-        Some(CallId { step, call, nested: None })
+        self.calls_with_id(step, call_id).find(|call| !call.is_finished()).map(|call| call.id)
     }
 
     fn index_finished(&mut self, id: CallId) {

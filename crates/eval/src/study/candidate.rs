@@ -14,6 +14,11 @@ use crate::task::erase_bundled;
 use crate::{Launch, Release, Site};
 
 const STOW_MODULE: &str = "index.mjs";
+
+/// The file that the adapter looks for beside itself.
+pub fn engine_name() -> String {
+    format!("dsh-stow{}", env::consts::EXE_SUFFIX)
+}
 const PACKAGE_FILE: &str = "package.json";
 
 #[derive(Clone, Debug)]
@@ -132,8 +137,7 @@ impl Mount {
         if is_sandboxed {
             erase_bundled(&mut engine.bytes);
         }
-        let name = format!("dsh-stow{}", env::consts::EXE_SUFFIX);
-        Ok(Tree([(STOW_MODULE.to_owned(), Entry::plain(adapter)), (name, engine)].into()))
+        Ok(Tree([(STOW_MODULE.to_owned(), Entry::plain(adapter)), (engine_name(), engine)].into()))
     }
 
     pub(super) fn install(&self, files: &Tree, site: &Site, launch: &mut Launch) -> Result<()> {

@@ -17,7 +17,7 @@ use std::path::{self, Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 
 pub(crate) use self::attempt::{AttemptFolder, CONTINUE, ROOT_SESSION, Stop};
-pub use self::candidate::{Candidate, CandidateKind};
+pub use self::candidate::{Candidate, CandidateKind, engine_name};
 pub use self::exposure::Exposure;
 pub(crate) use self::folder::{Ended, Frozen, RunFolder};
 pub use self::freeze::Design;

@@ -152,8 +152,7 @@ impl Forgery {
     pub fn analyze(&self) -> Value {
         let (attempts, ended) = (self.0.in_run("trial", "attempts"), self.0.in_run("trial", "ended.json"));
         let entry = |path: PathBuf| {
-            let digest: String =
-                Sha256::digest(fs::read(&path).unwrap()).iter().map(|byte| format!("{byte:02x}")).collect();
+            let digest = hex::encode(Sha256::digest(fs::read(&path).unwrap()));
             (path.strip_prefix(&attempts).unwrap().to_str().unwrap().to_owned(), json!(digest))
         };
         let mut record: Value = serde_json::from_str(&contents(&ended)).unwrap();
