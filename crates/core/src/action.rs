@@ -136,7 +136,7 @@ impl Action {
     }
 }
 
-/// How a shell command ended. The host reports this in the result's text, not as an error.
+/// How a shell command or a background job ended. The host reports this in the result's text, not as an error.
 #[derive(Debug, PartialEq)]
 pub(crate) enum Exit {
     Success,
@@ -147,8 +147,14 @@ pub(crate) enum Exit {
 
 impl Exit {
     pub fn of(output: &str) -> Self {
-        const FAILURES: [&str; 5] =
-            ["exit code", "Command finished with exit code", "timed out", "killed by signal", "stopped"];
+        const FAILURES: [&str; 6] = [
+            "exit code",
+            "Command finished with exit code",
+            "timed out",
+            "killed by signal",
+            "stopped",
+            "status: failed",
+        ];
         if output.starts_with("started background job") {
             return Self::Background;
         }
@@ -157,7 +163,10 @@ impl Exit {
         // Only the host's spill notice or its advice on a promoted command can follow the marker.
         let is_trailer = last.starts_with("(Omitted ") || last.starts_with("The command keeps running");
         let line = if is_trailer { last_lines.next().unwrap_or_default() } else { last };
-        match line.strip_prefix('[').and_then(|line| line.strip_suffix(']')) {
+        let marker = line.strip_prefix('[').and_then(|line| line.strip_suffix(']'));
+        // A job's marker is `status: completed, exit code: 3`, and after a semicolon any notes of the sandbox's.
+        let of_job = marker.and_then(|marker| marker.strip_prefix("status: completed, ")?.split(';').next());
+        match of_job.or(marker) {
             Some(marker) if marker.starts_with("still running") => Self::Background,
             Some(marker)
                 if FAILURES.iter().any(|start| marker.starts_with(start)) && !marker.ends_with(" 0") =>

@@ -144,7 +144,7 @@ fn deed(Deed { call, problem }: &Deed<'_>) -> String {
                 (None, None) => span(&call.input_text(), PATTERN_BYTES),
             };
             let outcome = match started_child(&call.text()) {
-                _ if call.is_error() => ", failed".to_owned(),
+                _ if call.has_failed() => ", failed".to_owned(),
                 Some(child) if *action == Action::Delegate => format!(", started as {}", word(child)),
                 _ => String::new(),
             };

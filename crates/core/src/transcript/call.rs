@@ -85,10 +85,11 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// An error, or a command that did not exit with 0.
+    /// An error, or a command or job that did not exit with 0.
     pub fn has_failed(&self) -> bool {
         self.is_error()
-            || matches!(self.action, Action::Shell(_)) && matches!(Exit::of(&self.text()), Exit::Failure(_))
+            || matches!(self.action, Action::Shell(_) | Action::JobOutput { .. })
+                && matches!(Exit::of(&self.text()), Exit::Failure(_))
     }
 
     pub fn has_delivered(&self) -> bool {

@@ -203,6 +203,31 @@ fn polling_a_job_or_a_command_with_news_is_not_going_back_to_a_fold() {
 }
 
 #[test]
+fn a_failed_job_keeps_every_failure_and_is_sealed_as_one() {
+    let failure =
+        |n: usize| format!("test_{} FAILED: the total of this basket is a cent too high", "x".repeat(n / 20));
+    let run = lines(1_500, |n| if n % 20 == 0 { failure(n) } else { format!("test_case_{n} PASSED") });
+    let job =
+        |status: &str| call("job_output", json!({"job_id": "bash-1"}), format!("{run}\n[status: {status}]"));
+    for (status, has_failed) in [
+        ("completed, exit code: 1", true),
+        ("failed", true),
+        ("completed, exit code: 0; the sandbox denied a write", false),
+        ("running", false),
+    ] {
+        let folded = fold(job(status)).unwrap();
+        assert_eq!((20..=1_500).step_by(20).all(|n| folded.contains(&failure(n))), has_failed, "{status}");
+        let mut stream = Stream::eager();
+        stream.work("Wait for it.", [job(status)]);
+        assert_eq!(
+            stream.next_request().contains("called job_output `bash-1`, failed"),
+            has_failed,
+            "{status}"
+        );
+    }
+}
+
+#[test]
 fn a_rerun_that_differs_only_in_times_and_ids_comes_back_whole() {
     let run =
         |id: &str| bash("npm test", lines(200, |n| format!("test case_{n} ok in {id}, {}ms", id.len())));

@@ -3,6 +3,7 @@
 use serde_json::json;
 use stow_eval::Release;
 
+use super::faults::eventually;
 use super::rig::{FOLDED, ROOT, Rig, bash, call, read};
 use super::sealing::recall_all;
 
@@ -28,6 +29,31 @@ fn a_log_folds_keeps_its_failure_and_backs_off(release: Release) {
     assert_eq!(recall_all(&mut rig, "expand_result", json!({"turn": 1, "step": 1, "call": 1})), again);
     rig.restart();
     assert!(!rig.result_of(bash(&tests("b"))).contains(FOLDED), "folding backs off, also after a resume");
+    rig.finish();
+}
+
+on_hosts!(a_polled_job_goes_on_folding);
+fn a_polled_job_goes_on_folding(release: Release) {
+    let mut rig = Rig::new(release, json!({"tape": false}));
+    let parts = "for part in 1 2 3; do until [ -e go$part ]; do sleep 0.02; done; \
+        seq -f \"test part_$part::case_%g ... ok\" 300; touch done$part; done";
+    let command = format!("{parts}; sleep 600");
+    let started = rig.result_of(call(
+        "bash",
+        json!({"command": command, "description": "Test", "run_in_background": true}),
+    ));
+    let job = started.trim().rsplit(' ').next().unwrap();
+    let poll = || call("job_output", json!({"job_id": job, "wait": true, "timeout_ms": 1_000}));
+    for part in 1..=3 {
+        rig.site.write(&format!("go{part}"), "").unwrap();
+        eventually(|| rig.site.workspace().join(format!("done{part}")).exists());
+        let polled = rig.result_of(poll());
+        assert!(
+            polled.starts_with(FOLDED) && polled.contains(&format!("part_{part}::case_300 ")),
+            "{polled}"
+        );
+    }
+    rig.turn("Stop it.", [call("job_kill", json!({"job_id": job}))]);
     rig.finish();
 }
 
