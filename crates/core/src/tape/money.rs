@@ -16,8 +16,9 @@ const LOOKUP_READ: Tokens = Tokens(2_000.0);
 const LOOKUPS_BETWEEN_TASKS: f64 = 0.2;
 const LOOKUPS_AFTER_COMMAND: f64 = 1.0;
 const LOOKUPS_IN_MID_EDIT: f64 = 2.5;
-/// A seal inside a task can go badly, so it must still pay with this many more. That bounds a short session's loss.
-const UNLUCKY_LOOKUPS: f64 = 3.0;
+/// A seal can go badly, so it must still pay with this many more. That bounds a short session's loss.
+const UNLUCKY_BETWEEN_TASKS: f64 = 1.5;
+const UNLUCKY_INSIDE_TASK: f64 = 3.0;
 /// The rest of a seal's price, its lasting entries and the look-ups for old text, is only put off by waiting.
 const RECURRING_SHARE: f64 = 0.7;
 /// However dear the cache, less history than this is worth more than its tokens.
@@ -104,7 +105,8 @@ impl<'a> Market<'a> {
         let fresh =
             draft(Scope::Fresh).filter(|fresh| rent >= self.recurring_price(fresh.start, fresh.removed))?;
         let merged = (layout.old_entries() > MERGED_TAPE).then(|| draft(Scope::Merge)).flatten();
-        let bad_luck = if self.moment == Moment::BetweenTasks { 0.0 } else { UNLUCKY_LOOKUPS };
+        let bad_luck =
+            if self.moment == Moment::BetweenTasks { UNLUCKY_BETWEEN_TASKS } else { UNLUCKY_INSIDE_TASK };
         let gain = |draft: &Draft| {
             (draft.removed * self.horizon).at(self.prices.hit)
                 - self.price(draft.start, draft.removed, bad_luck)
