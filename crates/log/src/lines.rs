@@ -12,6 +12,8 @@ pub(crate) const MAX_LINE_BYTES: usize = 64 << 20;
 pub(crate) const MAX_EXPANSION: u64 = 2_000;
 const LEAST_EXPANSION_BYTES: u64 = 256 << 20;
 const BLOCK_BYTES: u64 = 256 << 10;
+/// Parsed side by side while as much more is read. In bytes, since one long line makes a long block.
+const BATCH_BYTES: usize = 2 << 20;
 
 pub(crate) struct Blocks {
     input: Option<Box<dyn Read + Send>>,
@@ -41,6 +43,18 @@ impl Blocks {
             false => (Box::new(file), u64::MAX),
         };
         Ok(Self { input: Some(input), rest: Vec::new(), bytes_left })
+    }
+
+    /// Empty only at the file's end.
+    pub fn batch(&mut self) -> Vec<Block> {
+        let (mut batch, mut bytes) = (Vec::new(), 0);
+        while bytes < BATCH_BYTES
+            && let Some(block) = self.next()
+        {
+            bytes += block.text.len();
+            batch.push(block);
+        }
+        batch
     }
 }
 

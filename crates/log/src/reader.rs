@@ -10,8 +10,6 @@ use crate::integrity::Integrity;
 use crate::lines::{Block, Blocks};
 use crate::{Cause, Damage, Event, Header, Seq, Usage, repair_surrogates};
 
-/// Blocks parsed side by side while as many more are read.
-const BATCH_BLOCKS: usize = 8;
 /// Stands for the seq of an event that states none, until the events before it have been counted.
 const UNSTATED: Seq = Seq(u64::MAX);
 
@@ -91,7 +89,7 @@ impl Reader {
             let batch = Some(std::mem::take(&mut self.unparsed)).filter(|batch| !batch.is_empty())?;
             let filter = self.filter.as_ref();
             let (unparsed, parsed): (_, Vec<_>) = rayon::join(
-                || self.blocks.by_ref().take(BATCH_BLOCKS).collect(),
+                || self.blocks.batch(),
                 || batch.into_par_iter().with_max_len(1).map(|block| parse_block(block, filter)).collect(),
             );
             (self.unparsed, self.parsed) = (unparsed, parsed.into_iter().flatten());

@@ -71,7 +71,7 @@ fn input_beyond_a_limit_is_refused_with_its_place() {
     let endless = gigabytes_of("line.jsonl.zstd", &"x".repeat(1 << 20));
     within(250, &store, &["audit", &endless]).refused("line.jsonl.zstd:3: the line is longer than the limit");
     let bomb = gigabytes_of("bomb.jsonl.zstd", &format!("{}\n", " ".repeat(1 << 20)));
-    within(100, &store, &["report", &bomb]).refused("unpacks to more than the limit");
+    within(60, &store, &["report", &bomb]).refused("unpacks to more than the limit");
 
     let nested = format!("{start}{{\"type\":\"user/message\",\"data\":{}\n", "{\"message\":".repeat(100_000));
     within(100, &store, &["report", &store.save("deep.jsonl", nested)])
