@@ -27,6 +27,7 @@ const GAP_BYTES: usize = 16;
 
 /// A line that `grep` prints beside a hit, as `path-12-text`.
 static BESIDE_HIT: LazyLock<Regex> = crate::pattern!(r"^((?:[A-Za-z]:)?[^\s:]*?\.\w+)-\d+-");
+static NUMBERED_HIT: LazyLock<Regex> = crate::pattern!(r"^(?:[A-Za-z]:)?[^\s:]*:\d+:");
 static BEFORE_COLON: LazyLock<Regex> = crate::pattern!(r"^(?:[A-Za-z]:[\\/])?[^:]*");
 static COMPILER_ERROR: LazyLock<Regex> = crate::pattern!(r"(?m)(?:^|: | - )error(?:\[\w+\]| TS\d+)?: ");
 /// A frame of a stack, or a source line that a compiler quotes after its number.
@@ -44,10 +45,15 @@ fn is_under_a_path(line: &str) -> bool {
     line.starts_with("Line ")
 }
 
+/// The file of a line beside a hit. A hit's own path may look the same, as `v1.0-2026-notes.md` does.
+fn file_beside_hit(line: &str) -> Option<&str> {
+    Some(BESIDE_HIT.captures(line).filter(|_| !NUMBERED_HIT.is_match(line))?.get(1)?.as_str())
+}
+
 /// The file that a line of a search's output starts with.
 fn file_of(line: &str) -> &str {
-    let beside_hit = BESIDE_HIT.captures(line).and_then(|found| found.get(1));
-    beside_hit.or_else(|| BEFORE_COLON.find(line)).map_or(line, |name| name.as_str())
+    let start = clip(line, LINE_BYTES);
+    file_beside_hit(start).or_else(|| Some(BEFORE_COLON.find(start)?.as_str())).unwrap_or(start)
 }
 
 impl<'a> Digest<'a> {
@@ -154,7 +160,7 @@ impl<'a> Digest<'a> {
             budget = left;
             self.keep(*line, part.clone());
             if self.shape == Shape::Search {
-                self.keep(*line, 0..clip(file_of(self.lines[*line]), LINE_BYTES).len());
+                self.keep(*line, 0..file_of(self.lines[*line]).len());
             }
         }
         for (line, _) in problems {
@@ -172,10 +178,9 @@ impl<'a> Digest<'a> {
         self.take(groups.values().map(|lines| lines[0]), budget);
         groups.retain(|name, lines| {
             let is_shown = self.kept.contains_key(&lines[0]);
-            let left = names_budget.checked_sub(name.len() + 2 * GAP_BYTES);
-            if let Some(left) = left.filter(|_| {
-                !is_shown && self.shape == Shape::Search && self.lines[lines[0]].starts_with(name)
-            }) {
+            let needs_name =
+                !is_shown && self.shape == Shape::Search && self.lines[lines[0]].starts_with(name);
+            if needs_name && let Some(left) = names_budget.checked_sub(name.len() + 2 * GAP_BYTES) {
                 names_budget = left;
                 self.keep(lines[0], 0..name.len());
             }
@@ -187,6 +192,11 @@ impl<'a> Digest<'a> {
         self.take((1..depth).flat_map(nth), budget * 2 / 3);
     }
 
+    fn is_heading(&self, line: usize) -> bool {
+        !is_under_a_path(self.lines[line])
+            && self.lines.get(line + 1).is_some_and(|next| is_under_a_path(next))
+    }
+
     /// The lines of each file or folder, hits before the lines beside them.
     fn groups(&self) -> IndexMap<&'a str, Vec<usize>> {
         let mut groups: IndexMap<&str, Vec<usize>> = IndexMap::new();
@@ -194,6 +204,10 @@ impl<'a> Digest<'a> {
         for (line, text) in self.lines.iter().enumerate().filter(|(_, text)| !matches!(**text, "" | "--")) {
             let group = match self.shape {
                 Shape::Listing => text.rsplit_once(['/', '\\']).map_or("", |(folder, _)| folder),
+                _ if self.is_heading(line) => {
+                    heading = text;
+                    heading
+                }
                 _ if is_under_a_path(text) || text.starts_with(|c: char| c.is_ascii_digit()) => heading,
                 _ => {
                     heading = file_of(text);
@@ -203,9 +217,9 @@ impl<'a> Digest<'a> {
             groups.entry(group).or_default().push(line);
         }
         if self.shape == Shape::Search {
-            groups
-                .values_mut()
-                .for_each(|lines| lines.sort_by_cached_key(|line| BESIDE_HIT.is_match(self.lines[*line])));
+            let is_beside_hit =
+                |line: &usize| !self.is_heading(*line) && file_beside_hit(self.lines[*line]).is_some();
+            groups.values_mut().for_each(|lines| lines.sort_by_cached_key(is_beside_hit));
         }
         groups
     }

@@ -75,7 +75,7 @@ fn a_search_of_many_files_names_them_all_however_it_is_printed() {
         |path: &str| lines(4, |n| format!("{path}-{n}1-  // {hit}\n{path}:{n}2:{hit}\n{path}-{n}3-}}\n--"));
     let printers: [&dyn Fn(&str) -> String; 3] = [&as_host, &as_grep, &with_context];
     for print in printers {
-        for folder in ["src/2026-06-01-shop/", r"C:\shop\src\"] {
+        for folder in ["src/2026-06-01-shop/", "v1.0-2026-shop/", r"C:\shop\src\"] {
             let path = |file: usize| format!("{folder}orders_{file}.ts");
             let hits = lines(60, |file| print(&path(file)));
             let folded = fold(call("grep", json!({"pattern": "loadOrder"}), hits)).unwrap();
@@ -277,4 +277,46 @@ fn a_rerun_after_an_edit_folds_again_and_expansions_from_a_program_back_off_acro
         )
         .is_some()
     );
+}
+
+#[test]
+fn a_fold_of_any_mix_of_lines_holds_only_the_originals_text_in_order() {
+    const PIECES: [&str; 16] = [
+        "src/订单.rs",
+        "C:\\shop\\a.c",
+        "v1.0-2-a",
+        ":12:",
+        "-13-",
+        "Line 4: ",
+        ": error: ",
+        "错误",
+        "FAILED",
+        " ",
+        "7 | ",
+        "   ^^^",
+        "--",
+        "é",
+        "INFO",
+        "\t",
+    ];
+    let mut folds = 0;
+    for seed in 0..300 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut line = || {
+            let repeats = if random.u8(..20) == 0 { 40 } else { 1 };
+            let pieces: String =
+                (0..random.usize(..5)).map(|_| PIECES[random.usize(..PIECES.len())]).collect();
+            pieces.repeat(repeats) + "\n"
+        };
+        let kinds: Vec<_> = (0..40).map(|_| line()).collect();
+        let output: String = (0..900).map(|_| kinds[random.usize(..kinds.len())].as_str()).collect();
+        let (name, key) = [("grep", "pattern"), ("glob", "pattern"), ("bash", "command")][seed as usize % 3];
+        let Some(folded) = fold(call(name, json!({key: "x"}), &output)) else { continue };
+        let mut rest = output.as_str();
+        for part in stow_core::kept_parts(&folded) {
+            rest = rest.split_once(part).unwrap_or_else(|| panic!("seed {seed}: {part:?}")).1;
+        }
+        folds += 1;
+    }
+    assert!(folds > 100, "{folds}");
 }
