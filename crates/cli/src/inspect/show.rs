@@ -70,9 +70,15 @@ fn calls_contract(event: &Event) -> bool {
 /// A second reading, so that only a guarded session is held in memory twice. The first has reported any damage.
 fn mandate(path: &Path) -> Result<Option<Mandate>> {
     let reader = Reader::open(path)?;
-    let mut session = Session::new(reader.header().clone(), Arc::default());
-    reader.flatten().for_each(|event| drop(session.apply(event)));
+    let session = session_of(reader.header().clone(), reader.flatten());
     Ok(session.mandate().filter(|mandate| mandate.contract.is_some()))
+}
+
+fn session_of(header: Header, events: impl Iterator<Item = Event>) -> Session {
+    let mut session = Session::new(header, Arc::default());
+    // The originals are whole even where a replacement is damaged.
+    events.for_each(|event| drop(session.apply(event)));
+    session
 }
 
 fn recall(
@@ -81,9 +87,7 @@ fn recall(
     turn: u32,
     step: Option<u32>,
 ) -> Result<String> {
-    let mut session = Session::new(header, Arc::default());
-    // The originals are whole even where a replacement is damaged.
-    events.for_each(|event| drop(session.apply(event)));
+    let session = session_of(header, events);
     Ok(match step {
         Some(step) => session.read(Tool::RecallStep, &json!({"turn": turn, "step": step}))?,
         None => session.read(Tool::RecallTurn, &json!({"turn": turn, "view": "full"}))?,

@@ -4,15 +4,15 @@ use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use indexmap::IndexMap;
 use regex::Regex;
 
+use super::groups::{file_of, groups, is_under_a_path};
 use super::{PROBLEM, Shape};
 use crate::text::clip;
 
 /// Of the size from which its kind folds; errors come on top.
 const KEPT_PERCENT: usize = 35;
-const LINE_BYTES: usize = 240;
+pub(super) const LINE_BYTES: usize = 240;
 /// The last line may be the host's notice of a spill, with its path.
 const LAST_LINE_BYTES: usize = 600;
 const PROBLEM_CONTEXT_LINES: usize = 2;
@@ -25,10 +25,6 @@ const NAMES_PERCENT: usize = 20;
 /// What a gap's marker costs.
 const GAP_BYTES: usize = 16;
 
-/// A line that `grep` prints beside a hit, as `path-12-text`.
-static BESIDE_HIT: LazyLock<Regex> = crate::pattern!(r"^((?:[A-Za-z]:)?[^\s:]*?\.\w+)-\d+-");
-static NUMBERED_HIT: LazyLock<Regex> = crate::pattern!(r"^(?:[A-Za-z]:)?[^\s:]*:\d+:");
-static BEFORE_COLON: LazyLock<Regex> = crate::pattern!(r"^(?:[A-Za-z]:[\\/])?[^:]*");
 static COMPILER_ERROR: LazyLock<Regex> = crate::pattern!(r"(?m)(?:^|: | - )error(?:\[\w+\]| TS\d+)?: ");
 /// A frame of a stack, or a source line that a compiler quotes after its number.
 static UNDER_PROBLEM: LazyLock<Regex> = crate::pattern!(r"^(?:[ \t]|\d+ +[|│])");
@@ -38,22 +34,6 @@ pub(crate) struct Digest<'a> {
     pub lines: Vec<&'a str>,
     /// By line, the bytes of it that are kept, in order.
     pub kept: BTreeMap<usize, Vec<Range<usize>>>,
-}
-
-/// The host's `grep` lists hits under their file's path, and shown without it they would seem another file's.
-fn is_under_a_path(line: &str) -> bool {
-    line.starts_with("Line ")
-}
-
-/// The file of a line beside a hit. A hit's own path may look the same, as `v1.0-2026-notes.md` does.
-fn file_beside_hit(line: &str) -> Option<&str> {
-    Some(BESIDE_HIT.captures(line).filter(|_| !NUMBERED_HIT.is_match(line))?.get(1)?.as_str())
-}
-
-/// The file that a line of a search's output starts with.
-fn file_of(line: &str) -> &str {
-    let start = clip(line, LINE_BYTES);
-    file_beside_hit(start).or_else(|| Some(BEFORE_COLON.find(start)?.as_str())).unwrap_or(start)
 }
 
 impl<'a> Digest<'a> {
@@ -172,56 +152,31 @@ impl<'a> Digest<'a> {
     }
 
     /// The first line for every file or folder before the second for any, so that none goes unmentioned.
-    fn keep_each_group(&mut self, budget: usize, mut names_budget: usize) {
-        let mut groups = self.groups();
+    fn keep_each_group(&mut self, budget: usize, names_budget: usize) {
+        let groups = groups(&self.lines, self.shape);
         // Which files matched is most of a search's answer, so their names have allowances of their own.
         self.take(groups.values().map(|lines| lines[0]), budget);
-        groups.retain(|name, lines| {
-            let is_shown = self.kept.contains_key(&lines[0]);
-            let needs_name =
-                !is_shown && self.shape == Shape::Search && self.lines[lines[0]].starts_with(name);
-            if needs_name && let Some(left) = names_budget.checked_sub(name.len() + 2 * GAP_BYTES) {
-                names_budget = left;
-                self.keep(lines[0], 0..name.len());
-            }
-            is_shown
-        });
-        let nth = |rank: usize| groups.values().filter_map(move |lines| lines.get(rank).copied());
-        let deepest = groups.values().map(Vec::len).max().unwrap_or(0);
-        let depth = if groups.len() > 2 && self.shape == Shape::Search { HITS_PER_FILE + 1 } else { deepest };
+        let (shown, unshown): (Vec<_>, Vec<_>) =
+            groups.iter().partition(|(_, lines)| self.kept.contains_key(&lines[0]));
+        if self.shape == Shape::Search {
+            self.keep_names(unshown.into_iter().map(|(name, lines)| (*name, lines[0])), names_budget);
+        }
+        let nth = |rank: usize| shown.iter().filter_map(move |(_, lines)| lines.get(rank).copied());
+        let deepest = shown.iter().map(|(_, lines)| lines.len()).max().unwrap_or(0);
+        let depth = if shown.len() > 2 && self.shape == Shape::Search { HITS_PER_FILE + 1 } else { deepest };
         self.take((1..depth).flat_map(nth), budget * 2 / 3);
     }
 
-    fn is_heading(&self, line: usize) -> bool {
-        !is_under_a_path(self.lines[line])
-            && self.lines.get(line + 1).is_some_and(|next| is_under_a_path(next))
-    }
-
-    /// The lines of each file or folder, hits before the lines beside them.
-    fn groups(&self) -> IndexMap<&'a str, Vec<usize>> {
-        let mut groups: IndexMap<&str, Vec<usize>> = IndexMap::new();
-        let mut heading = "";
-        for (line, text) in self.lines.iter().enumerate().filter(|(_, text)| !matches!(**text, "" | "--")) {
-            let group = match self.shape {
-                Shape::Listing => text.rsplit_once(['/', '\\']).map_or("", |(folder, _)| folder),
-                _ if self.is_heading(line) => {
-                    heading = text;
-                    heading
-                }
-                _ if is_under_a_path(text) || text.starts_with(|c: char| c.is_ascii_digit()) => heading,
-                _ => {
-                    heading = file_of(text);
-                    heading
-                }
-            };
-            groups.entry(group).or_default().push(line);
+    /// Keeps only the name of each file, where its line starts with it.
+    fn keep_names(&mut self, files: impl Iterator<Item = (&'a str, usize)>, mut budget: usize) {
+        for (name, line) in files {
+            if self.lines[line].starts_with(name)
+                && let Some(left) = budget.checked_sub(name.len() + 2 * GAP_BYTES)
+            {
+                budget = left;
+                self.keep(line, 0..name.len());
+            }
         }
-        if self.shape == Shape::Search {
-            let is_beside_hit =
-                |line: &usize| !self.is_heading(*line) && file_beside_hit(self.lines[*line]).is_some();
-            groups.values_mut().for_each(|lines| lines.sort_by_cached_key(is_beside_hit));
-        }
-        groups
     }
 
     /// Headings, or the outermost keys of indented data.

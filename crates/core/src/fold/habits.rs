@@ -77,9 +77,12 @@ impl Habits {
 /// Tells asking again for what a fold left out from polling, or from a rerun after a change.
 fn tells_nothing_new(call: &Call<'_>, earlier: &Call<'_>) -> bool {
     let (output, before) = (call.text(), earlier.text());
+    if output == before {
+        return true;
+    }
     // The host returns only what a job has printed since the last call, however alike its lines are.
-    if output == before || matches!(call.action, Action::JobOutput { .. }) {
-        return output == before;
+    if matches!(call.action, Action::JobOutput { .. }) {
+        return false;
     }
     // Times, counts and ids differ from run to run.
     let wording = |line: &str| -> String {

@@ -1,6 +1,7 @@
 //! Folding: bulky output is shortened in place before its first request, so no cache is broken.
 
 mod digest;
+mod groups;
 mod habits;
 mod shape;
 

@@ -188,8 +188,7 @@ impl Gate<'_> {
             } else {
                 call.action.path()
             };
-            subject.unwrap_or(call.name) == name.trim()
-                || transcript.calls_with_id(call.id.step, name).any(|made| made.id == call.id)
+            subject.unwrap_or(call.name) == name.trim() || call.given_id == Some(name)
         };
         (0..transcript.steps.len())
             .rev()

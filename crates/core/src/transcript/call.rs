@@ -20,6 +20,8 @@ pub(crate) struct CallId {
 #[derive(Clone, Copy)]
 pub(crate) struct Call<'a> {
     pub id: CallId,
+    /// The provider's id, which need not be unique. A program's calls have none.
+    pub given_id: Option<&'a str>,
     pub at: StepId,
     pub name: &'a str,
     pub arguments: &'a str,
@@ -40,20 +42,29 @@ impl<'a> Call<'a> {
     pub(super) fn at(nodes: &'a [Node], steps: &'a [Step], id: CallId) -> Self {
         let step = &steps[id.step];
         let record = &step.calls[id.call];
-        let (name, arguments, action, outcome) =
+        let (given_id, name, arguments, action, outcome) =
             match (id.nested, &nodes[step.reply].message.blocks[record.block]) {
                 (Some(nested), _) => {
                     let (call, action) = &record.nested[nested];
-                    (&call.name, &call.arguments, action, Outcome::Nested(call))
+                    (None, &call.name, &call.arguments, action, Outcome::Nested(call))
                 }
                 (None, Block::Call(call)) => {
                     let outcome =
                         record.result.map_or(Outcome::Pending, |ix| Outcome::Direct(ix, &nodes[ix].message));
-                    (&call.name, &call.arguments, &record.action, outcome)
+                    (Some(call.id.as_str()), &call.name, &call.arguments, &record.action, outcome)
                 }
                 (None, _) => unreachable!("a call record points at a call block"),
             };
-        Self { id, at: step.id, name, arguments, action, is_in_view: nodes[step.reply].is_visible, outcome }
+        Self {
+            id,
+            given_id,
+            at: step.id,
+            name,
+            arguments,
+            action,
+            is_in_view: nodes[step.reply].is_visible,
+            outcome,
+        }
     }
 
     /// The original result; empty if there is none.
@@ -137,10 +148,8 @@ impl Transcript {
         (0..self.steps[step].calls.len()).map(move |call| self.call(CallId { step, call, nested: None }))
     }
 
-    /// The direct calls that the provider gave this id. It need not be unique.
     pub fn calls_with_id(&self, step: StepIx, id: &str) -> impl Iterator<Item = Call<'_>> {
-        let calls = self.reply_of(step).calls().zip(self.direct_calls(step));
-        calls.filter(move |(made, _)| made.id == id).map(|(_, call)| call)
+        self.direct_calls(step).filter(move |call| call.given_id == Some(id))
     }
 
     pub fn nested_calls(

@@ -14,12 +14,12 @@ use crate::task::erase_bundled;
 use crate::{Launch, Release, Site};
 
 const STOW_MODULE: &str = "index.mjs";
+const PACKAGE_FILE: &str = "package.json";
 
 /// The file that the adapter looks for beside itself.
 pub fn engine_name() -> String {
     format!("dsh-stow{}", env::consts::EXE_SUFFIX)
 }
-const PACKAGE_FILE: &str = "package.json";
 
 #[derive(Clone, Debug)]
 pub enum Candidate {
