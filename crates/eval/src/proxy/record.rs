@@ -1,11 +1,10 @@
 //! What the proxy writes down about each request. Headers, and so the key, are no part of it.
 
-use std::convert::Infallible;
+use std::num::NonZeroUsize;
 
-use eventsource_stream::Eventsource;
-use futures_util::{FutureExt, StreamExt, stream};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use sse_core::{SseDecoder, SseEvent};
 use stow_log::Usage;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -85,10 +84,11 @@ pub fn standing_fault(records: &[Record], session: Option<&str>) -> Option<Strin
 }
 
 /// Reads an event stream of either wire protocol. The usage is there only if the reply was `Answered`.
-pub fn meter(reply: &[u8]) -> (Ending, Option<Usage>) {
-    let events = stream::iter([Ok::<_, Infallible>(reply)]).eventsource().collect::<Vec<_>>().now_or_never();
+pub fn meter(mut reply: &[u8]) -> (Ending, Option<Usage>) {
+    let mut decoder = SseDecoder::with_limit(NonZeroUsize::MAX);
     let (mut is_whole, mut counts) = (false, Map::new());
-    for event in events.into_iter().flatten().flatten() {
+    while let Some(event) = decoder.next(&mut reply) {
+        let Ok(SseEvent::Message(event)) = event else { continue };
         let data: Value = serde_json::from_str(&event.data).unwrap_or_default();
         is_whole |= event.data == "[DONE]" || data["type"] == "message_stop";
         let reported =

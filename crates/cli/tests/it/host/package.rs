@@ -20,8 +20,8 @@ fn dsh_plugin(rig: &Rig, profile: &str, args: &[&str]) {
     let mut command = Command::new(&rig.runtime.executable);
     command.args(["plugin", "--profile", profile]).args(args).current_dir(rig.site.root()).env_clear();
     command.env("PATH", path).env("HOME", rig.site.temp()).env("DSH_HOME", rig.site.home());
-    command.env("DSH_TELEMETRY_DISABLED", "1").env("npm_config_update_notifier", "false");
-    finish(command.env("npm_config_offline", "true")).ok();
+    command.env("DSH_TELEMETRY_DISABLED", "1").env("pnpm_config_update_notifier", "false");
+    finish(command.env("pnpm_config_offline", "true")).ok();
 }
 
 fn with_package(release: Release, profile: &str) -> Rig {
