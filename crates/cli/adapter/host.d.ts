@@ -53,11 +53,11 @@ export interface ToolSchema {
 export interface Tool extends ToolSchema {
   output: { schema: object, render(args: object, value: string): object[] }
   isConcurrencySafe(): boolean
-  execute(args: object, execution: { agent?: Agent }): Promise<string>
+  execute(args: object, execution: { agent?: Agent, signal: AbortSignal }): Promise<string>
 }
 
 interface Services {
-  agents: { get(id: string): Agent | undefined }
+  agents: { get(id: string): Agent | undefined, list(): Agent[] }
   approval: {
     request(request: { agent: Agent, toolName: string, callId: string, reason: string, signal: AbortSignal }): Promise<string>
   }
@@ -88,7 +88,7 @@ interface Hooks {
   'tools/result'(execution: Execution, result: { isError: boolean }): void
   'system-prompt/assemble'(assembly: object, context: { agent?: Agent }, next: () => Promise<object>): Promise<object>
   'agent/request-error'(
-    request: { agent: Agent, signal: AbortSignal, turn: number, step: number, failure: { code: string, status?: number } },
+    request: { agent: Agent, signal: AbortSignal, turn: number, step: number },
     next: () => Promise<{ kind: string } | undefined>,
   ): Promise<{ kind: string } | undefined>
   'agent/pre-step'(step: { agent: Agent, signal: AbortSignal }, next: () => Promise<{ kind: string }>): Promise<{ kind: string }>

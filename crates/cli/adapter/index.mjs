@@ -4,7 +4,7 @@ import { exec, spawn } from 'node:child_process'
 import { randomUUID } from 'node:crypto'
 import { existsSync } from 'node:fs'
 import { tmpdir } from 'node:os'
-import { createInterface } from 'node:readline'
+import { setTimeout as sleep } from 'node:timers/promises'
 import { fileURLToPath } from 'node:url'
 
 /** @import { Agent, Context, Execution, Message, Session, SessionEvent, Tool, ToolSchema } from './host.js' */
@@ -16,27 +16,33 @@ export const inject = ['tools']
 const PROTOCOL = 1
 const MOUNTED = Symbol.for('dsh-stow.mounted')
 const BINARY = fileURLToPath(new URL(process.platform === 'win32' ? 'dsh-stow.exe' : 'dsh-stow', import.meta.url))
-// The host's environment holds its API key. Windows cannot start a process without SystemRoot.
-const ENVIRONMENT = process.env.SystemRoot ? { SystemRoot: process.env.SystemRoot } : {}
+// The host's environment holds its API key. Windows cannot start a process without SystemRoot; the rest name the host's home.
+const ENVIRONMENT = Object.fromEntries(['SystemRoot', 'DSH_HOME', 'HOME', 'USERPROFILE'].map(key => [key, process.env[key]]))
 const TIMEOUT_MS = 5000
+const RECALL_TIMEOUT_MS = 60_000
+const MAX_RETRIES = 8
 const SLOWEST_BYTES_PER_MS = 2000
 const RESTART_DELAYS_MS = [0, 0, 5000, 30_000, 300_000]
 const BATCH_EVENTS = 100
-// These only repeat what the messages hold.
-const REPEATS = ['assistant/chunk', 'tool/call']
 const PROBE_LIMITS = { timeout: 30_000, maxBuffer: 1 << 20 }
 // All that a guarded session may call while there is no engine to judge.
-const OPEN_WITHOUT_ENGINE = ['read', 'read_image', 'grep', 'glob', 'ask_user_question']
+const OPEN_WITHOUT_ENGINE = ['read', 'read_image', 'grep', 'glob', 'ask_user_question', 'recall_turn', 'recall_step', 'recall_search', 'expand_result']
 
 /** @param {unknown} error */
 const causeOf = error => error instanceof Error ? error.message : String(error)
 
+/** @param {Context} ctx */
+const liveAgents = ctx => ctx.get('agents')?.list() ?? []
+
 /** A child's parent, if that is live. @param {Context} ctx @param {Session} session */
 const parentOf = (ctx, { header }) => header.origin === 'subagent' ? ctx.get('agents')?.get(header.parentSession ?? '') : undefined
 
+/** Whether it only repeats what the messages hold. In format 0 a failure is in a chunk alone. @param {SessionEvent} event */
+const isRepeat = ({ type, data }) => type === 'tool/call' || type === 'assistant/chunk' && !data?.chunk?.reason?.failure
+
 /** Without its stream and display metadata, which are most of a log. A failure is in the last chunk. @param {SessionEvent} event */
 const lean = ({ data, ...event }) =>
-  ({ ...event, data: { ...data, stream: event.type === 'assistant/attempt' ? data.stream?.slice(-1) : undefined, meta: undefined } })
+  ({ ...event, data: { ...data, stream: event.type === 'assistant/attempt' ? data?.stream?.slice?.(-1) : undefined, meta: undefined } })
 
 /** One run of the sidecar. Any failure ends it, and with it every request in flight. */
 class Engine {
@@ -54,7 +60,14 @@ class Engine {
     const { stdin, stdout } = this.#child.on('error', error => this.stop(error))
     this.#child.on('exit', (code, signal) => this.stop(new Error(`it exited with ${signal ?? code}`)))
     for (const pipe of [stdin, stdout]) /** @type {import('node:net').Socket} */ (pipe).on('error', error => this.stop(error)).unref()
-    createInterface({ input: stdout }).on('line', line => this.#receive(line)).on('error', error => this.stop(error))
+    // Not `readline`, which also ends a line at U+2028, as JSON does not.
+    let rest = ''
+    stdout.setEncoding('utf8').on('data', (/** @type {string} */ text) => {
+      const lines = text.split('\n')
+      lines[0] = rest + lines[0]
+      rest = lines.pop() ?? ''
+      for (const line of lines) this.#receive(line)
+    })
     this.#child.unref()
   }
 
@@ -65,18 +78,20 @@ class Engine {
     if (!this.failure) this.#child.stdin.write(lines)
   }
 
-  /** @param {Request} request @returns {Promise<any>} */
-  async ask(request) {
+  /** A request that `mayBeSlow` has no time limit of its own. @param {Request} request @returns {Promise<any>} */
+  async ask(request, mayBeSlow = false) {
     if (this.failure) throw this.failure
     const id = ++this.#requests
     this.send({ ...request, id })
     // Deferring lets an answer that arrived while the host was busy be read first.
     const giveUp = () => setImmediate(() => this.#waiting.has(id) && this.stop(new Error('it did not answer in time')))
-    const timer = setTimeout(giveUp, TIMEOUT_MS + this.#unansweredBytes / SLOWEST_BYTES_PER_MS)
+    const checkAlive = () => this.ask({ do: 'ping' }).catch(() => {})
+    const timer = setInterval(mayBeSlow ? checkAlive : giveUp, TIMEOUT_MS + this.#unansweredBytes / SLOWEST_BYTES_PER_MS)
+    if (mayBeSlow) timer.unref()
     try {
       return await new Promise((resolve, reject) => this.#waiting.set(id, { resolve, reject }))
     } finally {
-      clearTimeout(timer)
+      clearInterval(timer)
     }
   }
 
@@ -141,7 +156,7 @@ class Link {
     const { engine, description } = this.#running()
     await description
     await this.#update(engine, session)
-    const answer = await engine.ask({ session: session.id, do: action })
+    const answer = await engine.ask({ session: session.id, do: action }, typeof action === 'object' && 'tool' in action)
     this.#failures = 0
     return answer
   }
@@ -160,7 +175,7 @@ class Link {
     for (let from; (from = engine.sent.get(session) ?? Infinity) < events.length;) {
       const batch = events.slice(from, from + BATCH_EVENTS)
       engine.sent.set(session, from + batch.length)
-      engine.send(...batch.filter(({ type }) => !REPEATS.includes(type)).map(event => ({ session: id, do: { event: lean(event) } })))
+      engine.send(...batch.filter(event => !isRepeat(event)).map(event => ({ session: id, do: { event: lean(event) } })))
       if (batch.length === BATCH_EVENTS) await new Promise(setImmediate)
     }
     if (header.origin === 'subagent') engine.send({ session: id, do: { parent: parent?.id ?? null } })
@@ -240,7 +255,7 @@ function write(ctx, session, appends, events) {
   const tokens = measured && new Map(measured.map(node => [node.seq, node.heuristicTokens ?? node.tokens]))
   for (const { type, data, at, intent } of appends) {
     const seqs = intent.sourceEventSeqs
-    const whole = at ? withAt(events[seqs?.[0] ?? -1]?.data, at, data) : { ...data, id: randomUUID() }
+    const whole = at ? withAt(events[seqs?.[0] ?? -1]?.data, at, data) : { ...data, id: data.id + randomUUID() }
     // The host's context gauge needs the hidden span's price, in the host's own estimate.
     if (seqs && tokens) session.append('compaction/prune', {
       shadowedRange: { start: seqs[0], end: seqs.at(-1) },
@@ -271,6 +286,8 @@ class Toolset {
   /** @param {Context} ctx */
   constructor(ctx) {
     this.#ctx = ctx
+    // A mask is on the agent's own context, where it would outlive a reload.
+    ctx.effect(() => () => liveAgents(ctx).forEach(agent => this.#masks.get(agent)?.lift()))
   }
 
   /**
@@ -306,7 +323,7 @@ class Toolset {
   }
 }
 
-/** @param {ToolSchema} schema @param {boolean} isConcurrencySafe @param {(agent: Agent, args: object) => Promise<Reply>} answer @returns {Tool} */
+/** @param {ToolSchema} schema @param {boolean} isConcurrencySafe @param {(agent: Agent, args: object, signal: AbortSignal) => Promise<Reply>} answer @returns {Tool} */
 function toolOf(schema, isConcurrencySafe, answer) {
   /** @type {WeakMap<object, object[]>} By the call's arguments, since a tool's value is its text alone. */
   const contents = new WeakMap()
@@ -314,9 +331,9 @@ function toolOf(schema, isConcurrencySafe, answer) {
     ...schema,
     output: { schema: { type: 'string' }, render: (args, text) => contents.get(args) ?? [{ type: 'text', text }] },
     isConcurrencySafe: () => isConcurrencySafe,
-    async execute(args, { agent }) {
+    async execute(args, { agent, signal }) {
       if (!agent) throw new Error(`${schema.name} works only inside an agent's session`)
-      const { text, content, isError } = await answer(agent, args ?? {})
+      const { text, content, isError } = await answer(agent, args ?? {}, signal)
       if (isError) throw new Error(text)
       if (content) contents.set(args, content)
       return text
@@ -325,9 +342,13 @@ function toolOf(schema, isConcurrencySafe, answer) {
 }
 
 /** @param {Context} ctx @param {Link} link @param {ToolSchema} schema */
-const recallToolOf = (ctx, link, schema) => toolOf(schema, true, async (agent, args) => {
+const recallToolOf = (ctx, link, schema) => toolOf(schema, true, async (agent, args, signal) => {
   const spills = { root: ctx.get('spillStore')?.root, ancestors: await ancestorsOf(ctx, agent.session) }
-  return link.ask(agent.session, { tool: { name: schema.name, arguments: args, reach: modeOf(ctx, agent), spills } })
+  const answer = link.ask(agent.session, { tool: { name: schema.name, arguments: args, reach: modeOf(ctx, agent), spills } })
+  const answered = new AbortController()
+  const tooLong = { text: 'That took too long. Try a simpler pattern.', isError: true }
+  const patience = sleep(RECALL_TIMEOUT_MS, tooLong, { signal: AbortSignal.any([signal, answered.signal]) })
+  return Promise.race([answer, patience]).finally(() => answered.abort())
 })
 
 /** @param {Link} link @param {ToolSchema} schema */
@@ -456,9 +477,10 @@ async function lastGuardSwitch(ctx, link, session) {
 /** @param {Context} ctx @param {{ activationMode?: unknown } | null} settings @param {(text: string, topic?: string) => void} warn */
 function mount(ctx, settings, warn) {
   const link = new Link(ctx, settings)
+  const isOff = settings?.activationMode === 'off'
   /** @param {unknown} failure */
   const goOnAsStock = failure => warn(`the host goes on as stock (guarded sessions refuse changes): ${causeOf(failure)}. Run \`dsh-stow doctor\`.`, 'failure')
-  link.describe().catch(goOnAsStock)
+  link.describe().then(({ problem }) => problem && goOnAsStock(problem)).catch(goOnAsStock)
 
   const recall = new Toolset(ctx)
   /** @type {WeakMap<Agent, { offer: Offer, asOf: number }>} */
@@ -476,6 +498,7 @@ function mount(ctx, settings, warn) {
 
   /** @param {Agent} agent */
   async function isGuarded(agent) {
+    if (isOff) return false
     const offered = await offerTo(agent).then(offer => offer.guard).catch(() => undefined)
     return offered ?? await lastGuardSwitch(ctx, link, agent.session).catch(() => undefined) ?? settings?.activationMode === 'always'
   }
@@ -483,6 +506,8 @@ function mount(ctx, settings, warn) {
   const controls = new Toolset(ctx)
   /** @type {Gate | undefined} Made for the first guarded session, so that a host without one has no such hooks. */
   let gate
+  // After a reload, calls may be on their way before any step has asked.
+  if (liveAgents(ctx).length) gate = new Gate(ctx, link, isGuarded)
 
   /** True if the agent's tools have changed. @param {Agent} agent */
   async function offerGuard(agent) {
@@ -501,7 +526,7 @@ function mount(ctx, settings, warn) {
     const { recallTools } = await link.describe()
     const isNew = !recall.isRegistered
     const taken = isNew && recall.register(agent, recallTools.map(schema => recallToolOf(ctx, link, schema)))
-    if (taken) warn(`another plugin owns the tool ${taken}, so Stow only recovers; \`dsh-stow doctor\` names it`)
+    if (taken && !isOff) warn(`another plugin owns the tool ${taken}, so Stow only recovers; \`dsh-stow doctor\` names it`)
     return recall.offer(agent, offer.recall) || isNew
   }
 
@@ -520,6 +545,7 @@ function mount(ctx, settings, warn) {
 
   /** True if it wrote anything. @param {{ agent: Agent, signal: AbortSignal }} step @param {Moment} moment */
   async function edit({ agent, signal }, moment) {
+    if (isOff) return false
     try {
       const { session } = agent
       const generation = session.surface.replaceGeneration
@@ -547,18 +573,20 @@ function mount(ctx, settings, warn) {
     return decision
   }, { prepend: true })
 
-  /** @type {WeakMap<Agent, string>} */
-  const retried = new WeakMap()
+  /** @type {WeakMap<Agent, { step: string, count: number }>} */
+  const retries = new WeakMap()
   ctx.on('agent/request-error', async (request, next) => {
-    const { agent, turn, step, failure } = request
-    const isTooLarge = failure.status === 413 || failure.code === 'CONTEXT_WINDOW_EXCEEDED'
+    const { agent } = request
+    const step = `${request.turn}.${request.step}`
+    const earlier = retries.get(agent)
+    const count = earlier?.step === step ? earlier.count : 0
     /** @param {Moment} moment */
-    async function sealsForRetry(moment) {
-      if (!isTooLarge || retried.get(agent) === `${turn}.${step}` || !await edit(request, moment)) return undefined
-      retried.set(agent, `${turn}.${step}`)
+    async function editsForRetry(moment) {
+      if (count >= MAX_RETRIES || !await edit(request, moment)) return undefined
+      retries.set(agent, { step, count: count + 1 })
       return { kind: 'retry' }
     }
-    const action = await sealsForRetry('refused') ?? await next() ?? await sealsForRetry('abandoned')
+    const action = await editsForRetry('refused') ?? await next() ?? await editsForRetry('abandoned')
     if (action?.kind === 'retry') await edit(request, 'request')
     return action
   }, { prepend: true })
@@ -588,7 +616,7 @@ export function apply(ctx, settings) {
     said.add(topic)
   }
   // Stow may be installed both as a row and as a package.
-  if (settings?.activationMode === 'off' || Reflect.get(globalThis, MOUNTED)) return
+  if (Reflect.get(globalThis, MOUNTED)) return
   try {
     ctx.effect(() => {
       Reflect.set(globalThis, MOUNTED, true)

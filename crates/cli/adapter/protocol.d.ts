@@ -8,6 +8,7 @@ export interface Request {
   session?: string
   do:
     | { start: { protocol: number, settings: unknown, temp: string } }
+    | 'ping'
     | { open: Header }
     | { event: SessionEvent }
     | { parent: string | null }
@@ -25,6 +26,7 @@ export interface Description {
   recallTools: ToolSchema[]
   guardTools: ToolSchema[]
   alteredCall: string
+  problem: string | null
 }
 
 export interface Offer {
@@ -53,7 +55,7 @@ export type Verdict =
 
 export interface Append {
   type: string
-  data: object
+  data: { id?: string }
   at?: (string | number)[]
   intent: { sourceEventSeqs?: number[] }
 }

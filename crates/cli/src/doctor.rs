@@ -4,10 +4,11 @@ use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use serde_json::{Value, json};
-use stow_core::{ActivationMode, Settings, Tool};
+use stow_core::{ActivationMode, Reach, Reason, Session, Settings, Tool};
 use stow_eval::engine_name;
 use stow_log::{Body, Reader, Source, discover};
 use walkdir::WalkDir;
@@ -16,7 +17,9 @@ use crate::Status;
 use crate::args::Output;
 use crate::home::{Home, PATCH_FILE};
 use crate::inspect::write_json;
-use crate::install::{ADAPTER, Patch, Row, read_patch};
+use crate::install::{ADAPTER, Patch, Row, manifest, read_patch};
+use crate::reasons::{describe, explain};
+use crate::serve::diagnostics_path;
 use crate::view::inert_line;
 
 const PACKAGE: &str = "dsh-stow";
@@ -27,7 +30,12 @@ pub fn run(home: &Home, output: &Output, out: &mut impl Write) -> Result<Status>
     let packages: Vec<_> = bundles(home).filter(|(name, _)| name == PACKAGE).collect();
     // The package's own row gives way to an installed adapter.
     let mut checks: Vec<_> = match packages.is_empty() || home.adapter().exists() {
-        true => vec![row(home), adapter(home), engine(&home.engine(), REINSTALL)],
+        true => vec![
+            row(home),
+            copy(&home.adapter(), "adapter", ADAPTER),
+            copy(&home.manifest(), "manifest", &manifest()),
+            engine(&home.engine(), REINSTALL),
+        ],
         false => packages.iter().map(|(_, folder)| engine(&folder.join(engine_name()), READD)).collect(),
     };
     checks.extend([tool_names(home), latest_session(home)]);
@@ -47,23 +55,31 @@ pub fn run(home: &Home, output: &Output, out: &mut impl Write) -> Result<Status>
     Ok(if checks.iter().all(Result::is_ok) { Status::Clean } else { Status::Findings })
 }
 
-fn row(home: &Home) -> Result<String> {
+fn stow_row(home: &Home) -> Result<Option<Row>> {
     let path = home.patch();
-    let row = Patch::parse(&path, &read_patch(&path)?)?.stow_row()?;
-    let row = row.ok_or_else(|| anyhow!("{} has no row for Stow; {REINSTALL}", path.display()))?;
-    let place = format!("{}:{}", path.display(), row.line);
-    let settings = Settings::parse(&row.config).map_err(|cause| anyhow!("{place}: {cause}"))?;
-    ensure!(!row.disabled, "{place}: Stow's row is disabled");
-    let state = if settings.activation_mode == ActivationMode::Off { "switched off" } else { "on" };
-    Ok(format!("{place}: Stow is {state}, with settings {}", row.config))
+    Patch::parse(&path, &read_patch(&path)?)?.stow_row()
 }
 
-fn adapter(home: &Home) -> Result<String> {
-    let path = home.adapter();
+fn row(home: &Home) -> Result<String> {
+    let path = home.patch();
+    let row =
+        stow_row(home)?.ok_or_else(|| anyhow!("{} has no row for Stow; {REINSTALL}", path.display()))?;
+    let place = format!("{}:{}", path.display(), row.line);
+    let settings = Settings::parse(&row.config)
+        .map_err(|cause| anyhow!("{place}: {cause}; until that is mended, Stow only recalls"))?;
+    ensure!(!row.disabled, "{place}: Stow's row is disabled, so nothing that it has sealed can be recalled");
+    let state =
+        if settings.activation_mode == ActivationMode::Off { "switched off but for recall" } else { "on" };
+    let log =
+        settings.diagnostics.then(|| format!("; its diagnostic log is {}", diagnostics_path(home).display()));
+    Ok(format!("{place}: Stow is {state}, with settings {}{}", row.config, log.unwrap_or_default()))
+}
+
+fn copy(path: &Path, what: &str, expected: &str) -> Result<String> {
     let text =
-        fs::read_to_string(&path).map_err(|error| anyhow!("{}: {error}; {REINSTALL}", path.display()))?;
-    ensure!(text == ADAPTER, "{} is not this version's adapter; {REINSTALL}", path.display());
-    Ok(format!("{} is this version's adapter", path.display()))
+        fs::read_to_string(path).map_err(|error| anyhow!("{}: {error}; {REINSTALL}", path.display()))?;
+    ensure!(text == expected, "{} is not this version's {what}; {REINSTALL}", path.display());
+    Ok(format!("{} is this version's {what}", path.display()))
 }
 
 fn engine(path: &Path, remedy: &str) -> Result<String> {
@@ -86,13 +102,9 @@ fn tool_names(home: &Home) -> Result<String> {
     Ok("no other plugin claims a recall tool's name".to_owned())
 }
 
-fn profiles(home: &Home) -> impl Iterator<Item = PathBuf> {
-    fs::read_dir(home.0.join("profiles")).into_iter().flatten().flatten().map(|entry| entry.path())
-}
-
 /// The packages that any profile loads, each with its folder.
 fn bundles(home: &Home) -> impl Iterator<Item = (String, PathBuf)> {
-    profiles(home).flat_map(|folder| {
+    home.profiles().flat_map(|folder| {
         let manifest = fs::read(folder.join("package.json")).unwrap_or_default();
         let manifest: Value = serde_json::from_slice(&manifest).unwrap_or_default();
         let names =
@@ -103,7 +115,7 @@ fn bundles(home: &Home) -> impl Iterator<Item = (String, PathBuf)> {
 
 /// The plugins that the user has added, in any profile, each with its module or package folder.
 fn other_plugins(home: &Home) -> Vec<(String, PathBuf)> {
-    let profiles: Vec<_> = profiles(home).collect();
+    let profiles: Vec<_> = home.profiles().collect();
     let mut plugins: Vec<_> = bundles(home).collect();
     for folder in profiles.iter().chain([&home.0]) {
         // Other checks, or the host, report a file that cannot be read.
@@ -141,20 +153,45 @@ fn latest_session(home: &Home) -> Result<String> {
     else {
         return Ok("there are no sessions yet".to_owned());
     };
-    let mut reader = Reader::open(&path)?;
+    let config = stow_row(home).ok().flatten().map_or_default(|row| row.config);
+    let settings = Settings::parse(&config).unwrap_or_else(|_| Settings::inert(&config));
+    let reader = Reader::open(&path)?;
+    let mut session = Session::new(reader.header().clone(), Arc::new(settings));
+    let name = format!(
+        "the latest session, {:?} (format {})",
+        session.header().id,
+        session.header().format.number()
+    );
+    let stopped = |place: String| anyhow!("{name}: Stow stops editing at {place}; it can still recall");
     let (mut entries, mut offered) = (0, false);
-    for event in reader.by_ref().flatten() {
-        match event.body {
-            Body::Request(request) => offered = Tool::are_among(&request.tools),
+    for item in reader {
+        let event = match item {
+            Ok(event) => event,
+            Err(damage) if damage.cause.loses_events() => return Err(stopped(damage.to_string())),
+            Err(_) => continue,
+        };
+        match &event.body {
+            Body::Request(request) => {
+                offered = Tool::are_among(&request.tools) || request.tools.contains("\"run_code\"")
+            }
             Body::Message(message) if message.source() == Some(&Source::Stow) => entries += 1,
             _ => {}
         }
+        let seq = event.seq;
+        session.apply(event).map_err(|cause| stopped(format!("seq {seq}: {cause}")))?;
     }
-    let header = reader.header();
+    let aside = session
+        .decisions()
+        .iter()
+        .rfind(|decision| decision.act.is_none())
+        .map_or_default(|decision| format!(" {}", describe(decision)));
     Ok(format!(
-        "the latest session, {:?} (format {}), {} the recall tools and has {entries} of Stow's messages",
-        header.id,
-        header.format.number(),
-        if offered { "was offered" } else { "was not directly offered" },
+        "{name}, {} the recall tools and has {entries} of Stow's messages.{aside} Now: {}",
+        if offered { "was offered" } else { "was not offered" },
+        match session.outlook(offered.then_some(Reach::Direct)) {
+            Reason::NoRecallTools =>
+                "nothing is sealed without them: Stow was not loaded, or could not offer them".to_owned(),
+            reason => explain(reason),
+        }
     ))
 }

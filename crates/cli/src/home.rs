@@ -1,7 +1,7 @@
 //! The host's home folder, and where Stow goes in it.
 
-use std::env;
 use std::path::{self, PathBuf};
+use std::{env, fs};
 
 use anyhow::{Context, Result};
 use stow_eval::engine_name;
@@ -32,6 +32,15 @@ impl Home {
 
     pub fn adapter(&self) -> PathBuf {
         self.plugin().join("index.mjs")
+    }
+
+    pub fn manifest(&self) -> PathBuf {
+        self.plugin().join("package.json")
+    }
+
+    /// Each profile's folder.
+    pub fn profiles(&self) -> impl Iterator<Item = PathBuf> + use<> {
+        fs::read_dir(self.0.join("profiles")).into_iter().flatten().flatten().map(|entry| entry.path())
     }
 
     pub fn engine(&self) -> PathBuf {

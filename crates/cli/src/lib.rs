@@ -4,15 +4,19 @@ mod args;
 mod demo;
 mod doctor;
 mod eval;
+mod files;
 mod home;
 mod inspect;
 mod install;
+mod output;
+mod reasons;
 mod serve;
 mod view;
 
-use std::io::{self, BufWriter, ErrorKind, Write};
+use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
+use anstream::eprintln;
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
 
@@ -32,9 +36,6 @@ enum Status {
 
 pub fn main() -> ExitCode {
     let status = run(Command::parse()).unwrap_or_else(|error| {
-        if error.downcast_ref::<io::Error>().is_some_and(|io| io.kind() == ErrorKind::BrokenPipe) {
-            return Status::Clean;
-        }
         eprintln!("dsh-stow: {}", view::inert(&format!("{error:#}")));
         Status::Failed
     });
@@ -43,7 +44,7 @@ pub fn main() -> ExitCode {
 
 fn run(command: Command) -> Result<Status> {
     let clean = |done: Result<()>| done.map(|()| Status::Clean);
-    let out = &mut BufWriter::new(anstream::stdout());
+    let out = &mut BufWriter::new(output::UntilClosed(anstream::stdout()));
     let status = match command {
         Command::Install(options) => clean(install::install(&Home::locate()?, &options, out)),
         Command::Uninstall => clean(install::uninstall(&Home::locate()?, out)),
@@ -61,7 +62,7 @@ fn run(command: Command) -> Result<Status> {
             clap_complete::generate(shell, &mut Command::command(), "dsh-stow", &mut script);
             clean(Ok(out.write_all(&script)?))
         }
-        Command::Serve => clean(serve::run(io::stdin().lock(), io::stdout().lock())),
+        Command::Serve => clean(serve::run(io::stdin().lock(), io::stdout())),
     };
     out.flush()?;
     status

@@ -74,7 +74,7 @@ pub fn started_child(result: &str) -> Option<&str> {
 impl Action {
     /// False for the commonest tools, whose arguments then need no parsing to track authority.
     pub fn may_govern(name: &str) -> bool {
-        !matches!(name, "read" | "write" | "edit" | "bash" | "grep" | "glob" | "run_code" | "todo_write")
+        !matches!(name, "read" | "write" | "edit" | "bash" | "grep" | "glob" | "todo_write")
     }
 
     pub fn of(name: &str, arguments: &Value) -> Self {

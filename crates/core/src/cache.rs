@@ -2,6 +2,8 @@
 
 use stow_log::Usage;
 
+use crate::Tokens;
+
 /// DeepSeek keeps a prefix for "hours to days". Guessing cold too early would bill a warm one again.
 const COLD_AFTER_MS: i64 = 24 * 60 * 60 * 1000;
 /// No provider drops a prefix sooner, so a miss after a shorter pause has another cause.
@@ -15,6 +17,8 @@ const BLOCK_SLACK_TOKENS: u64 = 256;
 pub(crate) struct Cache {
     /// How many leading surface nodes are as the provider last saw them.
     intact_nodes: usize,
+    /// Their size, with the tools.
+    intact: Tokens,
     last_reply_ms: Option<i64>,
     /// The last prompt's size, as long as the next request only extends it.
     extends: Option<u64>,
@@ -25,8 +29,8 @@ pub(crate) struct Cache {
 }
 
 impl Cache {
-    /// `surface_len` includes the reply, which is cached with its request.
-    pub fn replied(&mut self, surface_len: usize, usage: Option<Usage>, now_ms: i64) {
+    /// `surface_len` and `context` include the reply, which is cached with its request.
+    pub fn replied(&mut self, surface_len: usize, context: Tokens, usage: Option<Usage>, now_ms: i64) {
         let due = self.extends.map(|tokens| tokens.saturating_sub(BLOCK_SLACK_TOKENS));
         if let (Some(due @ 1..), Some(usage)) = (due, usage) {
             let (missed, pause) = (due.saturating_sub(usage.hit) as f64 / due as f64, self.pause_ms(now_ms));
@@ -38,14 +42,15 @@ impl Cache {
                 self.missed_share += missed;
             }
         }
-        self.intact_nodes = surface_len;
+        (self.intact_nodes, self.intact) = (surface_len, context);
         self.last_reply_ms = Some(now_ms);
         self.extends = usage.map(Usage::input);
     }
 
-    pub fn broken_at(&mut self, position: usize) {
+    /// `before` is the size of what precedes that position.
+    pub fn broken_at(&mut self, position: usize, before: impl FnOnce() -> Tokens) {
         if position < self.intact_nodes {
-            self.intact_nodes = position;
+            (self.intact_nodes, self.intact) = (position, before());
             self.extends = None;
         }
     }
@@ -54,11 +59,15 @@ impl Cache {
         if self.is_cold(now_ms) { 0 } else { self.intact_nodes }
     }
 
+    pub fn intact(&self, now_ms: i64) -> Tokens {
+        if self.is_cold(now_ms) { Tokens(0.0) } else { self.intact }
+    }
+
     pub fn hit_rate(&self) -> f64 {
         1.0 - self.missed_share / (self.extending_requests + PRIOR_REQUESTS)
     }
 
-    fn is_cold(&self, now_ms: i64) -> bool {
+    pub fn is_cold(&self, now_ms: i64) -> bool {
         self.pause_ms(now_ms) >= self.lost_after_ms.unwrap_or(COLD_AFTER_MS)
     }
 

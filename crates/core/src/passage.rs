@@ -7,11 +7,15 @@ pub(crate) struct Passage([Finder<'static>; 2]);
 
 impl Passage {
     pub fn new(text: &str) -> Self {
-        let quoted = Value::from(text).to_string();
-        Self([text, &quoted[1..quoted.len() - 1]].map(|spelling| Finder::new(spelling).into_owned()))
+        Self([text, &as_in_json(text)].map(|spelling| Finder::new(spelling).into_owned()))
     }
 
     pub fn is_in(&self, result: &str) -> bool {
         self.0.iter().any(|spelling| spelling.find(result.as_bytes()).is_some())
     }
+}
+
+pub(crate) fn as_in_json(text: &str) -> String {
+    let quoted = Value::from(text).to_string();
+    quoted[1..quoted.len() - 1].to_owned()
 }

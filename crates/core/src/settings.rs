@@ -16,6 +16,8 @@ pub struct Settings {
     pub prices: PriceBook,
     pub limits: Limits,
     pub guard: Policy,
+    /// Whether the engine logs its decisions.
+    pub diagnostics: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
@@ -44,6 +46,7 @@ impl Default for Settings {
             prices: PriceBook::default(),
             limits: Limits::default(),
             guard: Policy::default(),
+            diagnostics: false,
         }
     }
 }
@@ -59,6 +62,19 @@ impl Settings {
         };
         settings.prices.check().and(settings.guard.check()).map_err(|cause| format!("setting {cause}"))?;
         Ok(settings)
+    }
+
+    /// For a session that Stow can only recall in. Of `config`, which may be invalid, only the mode counts.
+    pub fn inert(config: &Value) -> Self {
+        let activation_mode =
+            ActivationMode::deserialize(&config["activationMode"]).unwrap_or(ActivationMode::Auto);
+        Self {
+            activation_mode,
+            tape: false,
+            fold: false,
+            diagnostics: config["diagnostics"] == true,
+            ..Self::default()
+        }
     }
 
     /// Whether Stow hides anything itself, and so offers the recall tools from the start.

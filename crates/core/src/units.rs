@@ -1,16 +1,16 @@
 //! Tokens and money.
 
-use derive_more::{Add, AddAssign, Mul, Sub, Sum};
+use derive_more::{Add, AddAssign, Mul, Sub, SubAssign, Sum};
 
 /// Between English prose (about 4) and JSON or Chinese (about 3), on DeepSeek's tokenizer.
 const BYTES_PER_TOKEN: f64 = 3.5;
 
 /// An estimate, or a difference of two, so neither whole nor always positive.
-#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Add, AddAssign, Sub, Mul, Sum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Add, AddAssign, Sub, SubAssign, Mul, Sum)]
 pub struct Tokens(pub f64);
 
 /// US dollars.
-#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Add, AddAssign, Sub, Mul, Sum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Add, AddAssign, Sub, SubAssign, Mul, Sum)]
 pub struct Usd(pub f64);
 
 impl Tokens {

@@ -19,7 +19,7 @@ pub use analysis::{
 };
 pub use files::Digest;
 pub use host::{Host, Launch, Profile, Release, Runtime, Site};
-pub use model::{Model, Part, Reply, Request};
+pub use model::{Meter, Metering, Model, Part, Reply, Request};
 pub use proxy::Budget;
 pub use sandbox::Sandbox;
 pub use solver::Solver;

@@ -47,10 +47,8 @@ pub enum Body {
     Request(Request),
     /// The context window of the route in use, if the host knows it.
     Window(Option<u64>),
-    /// A request that got no reply, with the HTTP status of its refusal if there was one.
-    Attempt {
-        status: Option<u64>,
-    },
+    /// A request that got no reply.
+    Attempt(Failure),
     /// The human ran a slash command.
     Command {
         name: String,
@@ -66,6 +64,10 @@ pub enum Body {
     SeedEnd {
         inherited: bool,
     },
+    CompactionStart {
+        /// The human asked for it. Otherwise a limit did.
+        is_manual: bool,
+    },
     /// The host's compaction called the model.
     Summary {
         usage: Option<Usage>,
@@ -79,6 +81,20 @@ pub enum Body {
     Other,
     /// An event type that the host itself refuses to load.
     Unknown(String),
+}
+
+/// Why a request got no reply.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Failure {
+    /// More tokens than the model's window holds. The host answers this with a compaction.
+    Overflow,
+    /// More bytes than a gateway takes.
+    TooLarge,
+    TooManyMessages,
+    /// Something else about the request itself.
+    Invalid,
+    /// The account, the network or the provider.
+    Other,
 }
 
 /// A tool call made by a `run_code` program. The model sees only what the program returns.
@@ -148,7 +164,7 @@ impl Event {
     pub fn is_request(&self) -> bool {
         match &self.body {
             Body::Message(message) => message.reply().is_some() && !message.is_replacement(),
-            body => matches!(body, Body::Attempt { .. }),
+            body => matches!(body, Body::Attempt(_)),
         }
     }
 

@@ -76,6 +76,13 @@ impl Seed {
 }
 
 impl Header {
+    /// Reads the header of an unknown format as the latest known one, which may serve for reading but never for writing.
+    pub fn parse_as_latest(json: &str) -> Result<Self, Cause> {
+        let mut header: serde_json::Map<_, _> = serde_json::from_str(json).unwrap_or_default();
+        header.insert("version".to_owned(), Format::V4.number().into());
+        Self::parse(&serde_json::Value::Object(header).to_string())
+    }
+
     pub fn parse(json: &str) -> Result<Self, Cause> {
         #[derive(Deserialize)]
         struct Version {

@@ -25,7 +25,7 @@ impl Integrity {
     }
 
     fn check_message(&mut self, event: &Event, message: &Message, report: &mut impl FnMut(Cause)) {
-        if !message.has_id {
+        if message.id.is_none() {
             report(Cause::MessageWithoutId);
         }
         let halves = match &message.role {

@@ -17,7 +17,7 @@ mod write;
 
 pub use damage::{Cause, Damage};
 pub use discover::discover;
-pub use event::{Body, Event, Goal, NestedCall, Request, Seq, StepId, Todo, Usage};
+pub use event::{Body, Event, Failure, Goal, NestedCall, Request, Seq, StepId, Todo, Usage};
 pub use header::{Format, Header, Seed};
 pub use message::{Block, Image, Message, Placement, Reply, Role, Section, Source, ToolCall};
 pub use reader::{LineFilter, Log, Reader};

@@ -8,13 +8,16 @@ use serde_json::Value;
 
 use crate::{Seq, StepId, Usage};
 
+/// How the ids of Stow's messages start.
+pub(crate) const STOW_ID: &str = "stow-";
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Message {
     pub role: Role,
     pub blocks: Vec<Block>,
     pub placement: Placement,
-    /// The host writes a message without an id, then never loads the log again.
-    pub has_id: bool,
+    /// The host writes a message without one, then never loads the log again. Empty where the host supplies it.
+    pub id: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -177,6 +180,11 @@ impl Message {
 
     pub fn is_replacement(&self) -> bool {
         self.placement != Placement::Append
+    }
+
+    /// Whether its id is of the kind that Stow gives. Another plugin's copy has a new id, or the same one again.
+    pub fn has_stows_id(&self) -> bool {
+        self.id.as_ref().is_some_and(|id| id.starts_with(STOW_ID))
     }
 
     pub fn has_opaque(&self) -> bool {

@@ -3,6 +3,7 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::message::STOW_ID;
 use crate::{Block, Format, Image, Message, Placement, Role, Seq, Source};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -11,8 +12,8 @@ pub enum Edit {
     Seal { hides: Vec<Seq>, text: String },
     /// A shorter text takes the place of a tool result, which keeps its `role`.
     Fold { result: Seq, role: Role, text: String },
-    /// One message of Stow's follows the surface.
-    Restore { text: String, images: Vec<Image> },
+    /// One message of Stow's follows the surface, or takes the place of an earlier such message.
+    Restore { replaces: Option<Seq>, text: String, images: Vec<Image> },
 }
 
 /// The arguments of the host's `session.append`.
@@ -20,7 +21,7 @@ pub enum Edit {
 pub struct Append {
     #[serde(rename = "type")]
     pub kind: &'static str,
-    /// The adapter gives a new message its id.
+    /// A new message has the start of its id, which the adapter makes unique.
     pub data: Value,
     /// If given, the event's data is that of the event it replaces, with `data` put at this path.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -44,7 +45,7 @@ impl Edit {
         match self {
             Self::Seal { hides, .. } => hides,
             Self::Fold { result, .. } => std::slice::from_ref(result),
-            Self::Restore { .. } => &[],
+            Self::Restore { replaces, .. } => replaces.as_slice(),
         }
     }
 
@@ -72,7 +73,7 @@ impl Edit {
         if matches!(self, Self::Fold { .. }) {
             return Append { kind: "tool/result", data: content, at: Some(path), intent };
         }
-        let data = json!({"role": "user", "content": content, "source": source});
+        let data = json!({"id": STOW_ID, "role": "user", "content": content, "source": source});
         Append { kind: "user/message", data, at: None, intent }
     }
 
@@ -87,7 +88,7 @@ impl Edit {
             role: if let Self::Fold { role, .. } = self { role.clone() } else { Role::User(Source::Stow) },
             blocks: [Block::Text(self.text().to_owned())].into_iter().chain(images).collect(),
             placement,
-            has_id: true,
+            id: Some(format!("{STOW_ID}{}", hides.first().copied().unwrap_or_default())),
         }
     }
 }

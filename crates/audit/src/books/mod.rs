@@ -7,7 +7,9 @@ mod saving;
 use std::sync::Arc;
 
 use stow_core::{Act, PriceBook, Tokens};
-use stow_log::{Body, Event, Header, Message, Request, Role, Seed, Seq, Source, StepId, Surface, Usage};
+use stow_log::{
+    Body, Event, Format, Header, Message, Request, Role, Seed, Seq, Source, StepId, Surface, Usage,
+};
 
 pub(crate) use self::charge::Estimate;
 pub use self::charge::{Bill, BreakCause, CacheBreak, Charge, Marks, Route};
@@ -24,6 +26,7 @@ const IDLE_MS: i64 = 5 * 60 * 1000;
 #[derive(Debug)]
 pub struct Books {
     prices: PriceBook,
+    format: Format,
     seed: Seed,
     surface: Surface<Makeup>,
     on_surface: Makeup,
@@ -61,6 +64,7 @@ impl Books {
     pub fn new(header: &Header, prices: PriceBook) -> Self {
         Self {
             prices,
+            format: header.format,
             seed: header.seed,
             surface: Surface::default(),
             on_surface: Makeup::default(),
@@ -123,9 +127,11 @@ impl Books {
         (self.context() * self.stock.scale, (self.context() + self.stock.extra()) * self.stock.scale)
     }
 
-    /// The request size at which the host would compact, if the log gives the window.
+    /// The request size at which the host would compact or the provider overflow, if the log gives the window.
     pub(crate) fn threshold(&self) -> Option<f64> {
-        self.window.map(|window| stow_core::compaction_threshold(window, self.request.max_tokens))
+        let by_default =
+            |window| stow_core::compaction_threshold(self.format, window, self.request.max_tokens);
+        self.window.map(|window| by_default(window).unwrap_or(window as f64))
     }
 
     fn preamble(&self) -> Tokens {

@@ -40,7 +40,7 @@ pub(super) struct Replay {
 }
 
 fn appended(role: Role, blocks: Vec<Block>) -> Message {
-    Message { role, blocks, placement: Placement::Append, has_id: true }
+    Message { role, blocks, placement: Placement::Append, id: Some(String::new()) }
 }
 
 impl Replay {
@@ -75,7 +75,8 @@ impl Replay {
                 self.feed(Body::Request(request), false);
             }
             // Stow would have kept the session from the host's compaction, and from its refusals.
-            (Body::Summary { .. } | Body::Attempt { .. } | Body::Chunks(_) | Body::Other, _) => {}
+            (Body::CompactionStart { .. } | Body::Summary { .. } | Body::Attempt(_), _) => {}
+            (Body::Chunks(_) | Body::Other, _) => {}
             (body, _) => drop(self.feed(body, false)),
         }
         Vec::new()

@@ -62,16 +62,31 @@ pub struct Finding {
     pub rule: Rule,
     pub seq: Seq,
     pub severity: Severity,
-    /// Holds no conversation text.
+    /// Can end with an error's own words, which can quote anything.
     pub message: String,
     /// The starts of the passages concerned.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub excerpts: Vec<String>,
+    /// How much of the message is Stow's own words.
+    #[serde(skip)]
+    own_bytes: usize,
 }
 
 impl Finding {
     pub(super) fn new(rule: Rule, seq: Seq, message: impl Into<String>) -> Self {
-        Self { rule, seq, severity: rule.severity(), message: message.into(), excerpts: Vec::new() }
+        let message = message.into();
+        Self { rule, seq, severity: rule.severity(), own_bytes: message.len(), message, excerpts: Vec::new() }
+    }
+
+    pub(super) fn because(mut self, error: impl std::fmt::Display) -> Self {
+        self.message += &format!(": {error}");
+        self
+    }
+
+    /// Leaves no text of the session, and no path.
+    pub fn drop_quotes(&mut self) {
+        self.message.truncate(self.own_bytes);
+        self.excerpts.clear();
     }
 
     pub(super) fn quoting(self, excerpts: Vec<String>) -> Self {
@@ -97,6 +112,12 @@ impl Finding {
             | Cause::Malformed(_)
             | Cause::MessageWithoutId => Rule::MalformedEvent,
         };
-        Self::new(rule, seq, format!("line {}: {}", damage.line.unwrap_or(0), damage.cause))
+        let line = damage.line.unwrap_or(0);
+        match &damage.cause {
+            cause @ (Cause::Unreadable(_) | Cause::NoHeader(_) | Cause::Malformed(_)) => {
+                Self::new(rule, seq, format!("line {line}")).because(cause)
+            }
+            cause => Self::new(rule, seq, format!("line {line}: {cause}")),
+        }
     }
 }

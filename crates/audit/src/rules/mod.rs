@@ -92,11 +92,8 @@ impl Audit {
     fn note(&mut self, event: &Event, charge: Option<&Charge>) {
         self.kin.observe(event);
         if let Body::CompactionFailed(cause) = &event.body {
-            self.findings.push(Finding::new(
-                Rule::CompactionFailed,
-                event.seq,
-                format!("the host's compaction failed: {cause}"),
-            ));
+            let failed = Finding::new(Rule::CompactionFailed, event.seq, "the host's compaction failed");
+            self.findings.push(failed.because(cause));
         }
         let Some(charge) = charge else { return };
         self.bill += charge.bill();
@@ -105,7 +102,7 @@ impl Audit {
             let message =
                 format!("{} tokens were billed again{price}: {}", broken.tokens, broken.cause.explain());
             let severity = if broken.cause == BreakCause::Seal { Severity::Note } else { Severity::Warning };
-            self.findings.push(Finding { severity, ..Finding::new(Rule::CacheBreak, event.seq, message) });
+            self.findings.push_mut(Finding::new(Rule::CacheBreak, event.seq, message)).severity = severity;
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use stow_core::{Act, Effect, Ledger, MAX_RECOVERY_BYTES, Record, excerpt, kept_parts};
-use stow_log::{Body, Event, Header, Message, Role, Section, Seq, Source};
+use stow_log::{Body, Event, Failure, Header, Message, Role, Section, Seq, Source};
 
 use super::{Finding, Rule};
 use crate::Books;
@@ -18,9 +18,11 @@ const TIGHT_SHARE: f64 = 0.33;
 pub(super) struct Authority {
     ledger: Ledger,
     expect_recovery: bool,
-    /// A child that has had no replacement of its own.
+    /// A child that has had no replacement of its own, nor a reply since it inherited a loss.
     is_fresh_child: bool,
     is_child: bool,
+    /// A limit has shown itself, which may leave less room than the window does.
+    has_met_limit: bool,
     /// Sources hidden by own replacements since the last request, and whether by Stow's.
     hidden: Vec<(usize, bool)>,
     since_replacement: Since,
@@ -50,6 +52,7 @@ impl Authority {
             expect_recovery,
             is_fresh_child: header.delegated,
             is_child: header.delegated,
+            has_met_limit: false,
             hidden: Vec::new(),
             since_replacement: Since::Nothing,
             owed: HashSet::new(),
@@ -63,13 +66,19 @@ impl Authority {
         self.is_fresh_child = self.is_child;
         self.since_replacement = Since::Nothing;
         self.hidden.clear();
-        self.owed.clear();
+        // What its parent had lost and not got back is owed to a fork too.
+        self.owed.retain(|ix| self.ledger.is_lost(*ix));
     }
 
     pub fn check(&mut self, event: Event, books: &Books, findings: &mut Vec<Finding>) {
         if event.is_request() {
             self.check_request(event.seq, findings);
         }
+        self.has_met_limit |= match event.body {
+            Body::CompactionStart { is_manual } => !is_manual,
+            Body::Attempt(failure) => failure != Failure::Other,
+            _ => false,
+        };
         let (seq, mut effect) = (event.seq, self.ledger.apply(&event, books.hidden()));
         let Body::Message(message) = event.body else { return };
         if message.is_replacement() {
@@ -99,6 +108,7 @@ impl Authority {
     }
 
     fn check_request(&mut self, seq: Seq, findings: &mut Vec<Finding>) {
+        self.is_fresh_child &= self.owed.is_empty();
         self.injected.clear();
         self.results.clear();
         let mut hidden = std::mem::take(&mut self.hidden);
@@ -142,7 +152,8 @@ impl Authority {
             };
             findings.push(self.listing(Rule::AuthorityHidden, seq, lead, &effect.lost));
         }
-        if let Some((_, original)) = self.results.iter().find(|(seq, _)| is_fold && hidden == [*seq]) {
+        let is_folded = |(seq, old): &&(Seq, Message)| is_fold && hidden == [*seq] && Act::of(old).is_none();
+        if let Some((_, original)) = self.results.iter().find(is_folded) {
             let original = original.text();
             let mut rest = &*original;
             let mut is_next = |part: &str| rest.split_once(part).map(|(_, after)| rest = after).is_some();
@@ -218,7 +229,8 @@ impl Authority {
         let withheld: usize = effect.shortened.iter().map(|ix| self.ledger.record(*ix).text.len()).sum();
         let wanted = message.text().len() + withheld + 200 * effect.shortened.len();
         let request = books.next_input().0 + stow_core::Tokens::of_bytes(withheld).0;
-        let is_tight = books.threshold().is_none_or(|threshold| request > threshold * TIGHT_SHARE);
+        let is_tight =
+            self.has_met_limit || books.threshold().is_none_or(|threshold| request > threshold * TIGHT_SHARE);
         if self.expect_recovery
             && !message.is_replacement()
             && wanted < MAX_RECOVERY_BYTES * 3 / 4

@@ -47,6 +47,6 @@ impl<'a> Identity<'a> {
 }
 
 pub fn write_json(out: &mut impl Write, value: &impl Serialize) -> Result<()> {
-    serde_json::to_writer_pretty(&mut *out, value).map_err(std::io::Error::from)?;
+    serde_json::to_writer_pretty(&mut *out, value)?;
     Ok(writeln!(out)?)
 }

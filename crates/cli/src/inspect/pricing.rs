@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use anstream::eprintln;
 use anyhow::{Context, Result, anyhow};
 use serde_json::{Value, json};
 use stow_core::{PriceBook, Settings};

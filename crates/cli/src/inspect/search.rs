@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::sync::Arc;
 
+use anstream::eprintln;
 use anyhow::{Context, Result};
 use jiff::tz::TimeZone;
 use serde::Serialize;

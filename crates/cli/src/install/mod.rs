@@ -1,9 +1,10 @@
 //! `install` and `uninstall`.
 //!
-//! A 0.1.x host will not boot with a row that names a missing file. So every file is replaced
+//! A 0.1.x host will not boot with a row that names a missing file. So each of Stow's files is replaced
 //! atomically, and the row is the last thing added and the first removed.
 
 mod patch;
+mod sealed;
 pub mod yaml;
 
 use std::fs::{self, Permissions};
@@ -16,13 +17,31 @@ use stow_core::Settings;
 
 pub use self::patch::{Patch, Row};
 use crate::args::Install;
+use crate::files::{Lock, ensure_replaceable, rewrite};
 use crate::home::Home;
 
 pub const ADAPTER: &str = include_str!("../../adapter/index.mjs");
 /// Marks the files that are being written, so that an interrupted install's can be cleared away.
 const UNFINISHED: &str = ".stow-unfinished-";
+const LOCK_FILE: &str = ".stow-install.lock";
+
+/// Without one of Stow's own, a 0.1.5 host reads whichever `package.json` is above the plugin, and may choke on it.
+/// It names no range of hosts: one that refused the plugin would take recall with it.
+pub fn manifest() -> String {
+    let manifest =
+        json!({"name": "dsh-stow", "version": env!("CARGO_PKG_VERSION"), "private": true, "type": "module"});
+    format!("{manifest:#}\n")
+}
+
+/// Fails if a file of someone else's has the name of one of Stow's.
+fn ensure_own_files(home: &Home) -> Result<()> {
+    ensure_replaceable(&home.adapter(), "adapter", |start| start.starts_with("// Stow's host adapter"))?;
+    ensure_replaceable(&home.manifest(), "manifest", |start| start.contains("\"dsh-stow\""))
+}
 
 pub fn install(home: &Home, options: &Install, out: &mut impl Write) -> Result<()> {
+    fs::create_dir_all(&home.0).with_context(|| format!("cannot create {}", home.0.display()))?;
+    let _lock = Lock::wait_for(home.0.join(LOCK_FILE))?;
     let path = home.patch();
     let text = read_patch(&path)?;
     let patch = Patch::parse(&path, &text)?;
@@ -42,15 +61,20 @@ pub fn install(home: &Home, options: &Install, out: &mut impl Write) -> Result<(
         );
     }
     let patched = patch.with_stow(&config)?;
+    // With its row in place, the folder is Stow's however damaged.
+    if row.is_none() {
+        ensure_own_files(home)?;
+    }
 
     fs::create_dir_all(home.plugin())
         .with_context(|| format!("cannot create {}", home.plugin().display()))?;
     clear_unfinished(home);
     let this = std::env::current_exe()?;
     replace(&home.engine(), &fs::read(&this)?, Some(fs::metadata(&this)?.permissions()))?;
+    replace(&home.manifest(), manifest().as_bytes(), None)?;
     replace(&home.adapter(), ADAPTER.as_bytes(), None)?;
     if patched != text {
-        write_patch(&path, &patched)?;
+        rewrite(&path, &patched)?;
     }
     writeln!(out, "Stow {} is installed in {}.", env!("CARGO_PKG_VERSION"), home.0.display())?;
     match row.filter(|row| row.disabled) {
@@ -61,23 +85,28 @@ pub fn install(home: &Home, options: &Install, out: &mut impl Write) -> Result<(
 }
 
 pub fn uninstall(home: &Home, out: &mut impl Write) -> Result<()> {
+    let _lock = home.0.is_dir().then(|| Lock::wait_for(home.0.join(LOCK_FILE))).transpose()?;
     let path = home.patch();
     let text = read_patch(&path)?;
     let patched = Patch::parse(&path, &text)?.without_stow()?;
     if patched == text && !home.plugin().exists() {
         return Ok(writeln!(out, "Stow is not installed in {}.", home.0.display())?);
     }
-    if patched != text && patched.trim() == "[]" && !path.is_symlink() {
+    if patched == text {
+        ensure_own_files(home)?;
+    } else if patched.trim() == "[]" && !is_linked(&path) {
         remove(&path)?;
-    } else if patched != text {
-        write_patch(&path, &patched)?;
+    } else {
+        rewrite(&path, &patched)?;
     }
     clear_unfinished(home);
     remove(&home.adapter())?;
+    remove(&home.manifest())?;
     remove(&home.engine())?;
     // Each stays if the user has put something of their own in it.
     let _ = fs::remove_dir(home.plugin()).and_then(|()| fs::remove_dir(home.0.join("plugins")));
-    Ok(writeln!(out, "Stow is removed from {}. Its sessions still resume.", home.0.display())?)
+    writeln!(out, "Stow is removed from {}. Its sessions still resume.", home.0.display())?;
+    sealed::write_notice(home, out)
 }
 
 /// Applies `KEY=VALUE` or `KEY.NAME=VALUE`. Only the first dot splits, since model ids hold dots.
@@ -112,14 +141,13 @@ pub fn read_patch(path: &Path) -> Result<String> {
     }
 }
 
-/// Writes through a symbolic link, and keeps the file's permissions: it may hold secrets.
-fn write_patch(path: &Path, text: &str) -> Result<()> {
-    let target = if path.is_symlink() {
-        path.canonicalize().with_context(|| format!("cannot follow the link {}", path.display()))?
-    } else {
-        path.to_owned()
-    };
-    replace(&target, text.as_bytes(), fs::metadata(&target).ok().map(|metadata| metadata.permissions()))
+/// Whether the file has another name, under which the user keeps it.
+fn is_linked(path: &Path) -> bool {
+    path.is_symlink()
+        || cfg_select! {
+            unix => fs::metadata(path).is_ok_and(|file| std::os::unix::fs::MetadataExt::nlink(&file) > 1),
+            _ => false,
+        }
 }
 
 fn replace(path: &Path, bytes: &[u8], permissions: Option<Permissions>) -> Result<()> {

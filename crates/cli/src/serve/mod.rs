@@ -1,151 +1,138 @@
 //! `dsh-stow serve`: the sidecar. One process serves all sessions of a host, until its input ends.
+//!
+//! This thread only reads and routes. Each session has a thread of its own, so none waits for another.
 
+mod diagnostics;
 mod guard;
 mod live;
 mod protocol;
 mod spills;
 mod status;
+mod worker;
 
 use std::collections::HashMap;
 use std::io::{BufRead, Write};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::mpsc::{self, Sender};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
-use stow_core::{Control, Settings, Verdict, tool_schemas};
-use stow_log::{Header, repair_surrogates};
+use serde_json::Value;
+use stow_core::{ActivationMode, Control, Settings, Verdict, tool_schemas};
+use stow_log::repair_surrogates;
 
+use self::diagnostics::Diagnostics;
+pub use self::diagnostics::path as diagnostics_path;
 use self::guard::Leases;
-use self::live::Live;
 use self::protocol::{Action, Answer, Outcome, Request, Response, VERSION};
-use self::spills::Spills;
+use self::worker::Job;
 
-pub fn run(mut input: impl BufRead, mut output: impl Write) -> Result<()> {
-    let mut sidecar = Sidecar::default();
+/// How long the work in hand may take once the input has ended.
+const LAST_WORK: Duration = Duration::from_secs(2);
+
+/// What all sessions of a host have in common.
+struct Shared {
+    config: Value,
+    /// The error says what is wrong with `config`.
+    settings: Result<Arc<Settings>, String>,
+    temp: PathBuf,
+    leases: Mutex<Leases>,
+    diagnostics: Option<Diagnostics>,
+}
+
+/// Every thread holds one, so that the last to end ends the wait for them.
+#[derive(Clone)]
+struct Answers {
+    output: Arc<Mutex<dyn Write + Send>>,
+    _at_work: Sender<()>,
+}
+
+impl Answers {
+    /// Only a request with an id is answered.
+    fn give(&self, id: Option<u64>, answer: Result<Answer, String>) {
+        let Some(id) = id else { return };
+        let response = Response { id, outcome: answer.map_or_else(Outcome::Error, Outcome::Ok) };
+        let Ok(mut line) = serde_json::to_vec(&response) else { return };
+        line.push(b'\n');
+        let mut output = self.output.lock().unwrap_or_else(PoisonError::into_inner);
+        // If the host has gone, the input is about to end.
+        let _ = output.write_all(&line).and_then(|()| output.flush());
+    }
+}
+
+pub fn run(mut input: impl BufRead, output: impl Write + Send + 'static) -> Result<()> {
+    let (at_work, all_done) = mpsc::channel();
+    let answers = Answers { output: Arc::new(Mutex::new(output)), _at_work: at_work };
+    let mut router = Router { shared: None, workers: HashMap::new(), answers };
     let mut line = Vec::new();
     while input.read_until(b'\n', &mut line)? > 0 {
         repair_surrogates(&mut line);
         let Request { id, session, action } =
             serde_json::from_slice(&line).context("not a request of the adapter's")?;
-        // A fault of ours in one session must not cost the others their engine.
-        let handled = catch_unwind(AssertUnwindSafe(|| sidecar.handle(&session, action)))
-            .unwrap_or_else(|_| sidecar.give_up(&session, "an internal error in Stow".to_owned()));
-        sidecar.leases.release_idle();
-        if let Some(id) = id {
-            let mut reply = serde_json::to_vec(&Response {
-                id,
-                outcome: handled.map_or_else(Outcome::Error, Outcome::Ok),
-            })?;
-            reply.push(b'\n');
-            output.write_all(&reply)?;
-            output.flush()?;
+        if let Some(answer) = router.route(id, session, action).transpose() {
+            router.answers.give(id, answer);
         }
         line.clear();
     }
+    drop(router);
+    let _ = all_done.recv_timeout(LAST_WORK);
     Ok(())
 }
 
-#[derive(Default)]
-struct Sidecar {
-    /// `None` until the adapter has started it with a protocol and settings that it accepts.
-    settings: Option<Arc<Settings>>,
-    temp: PathBuf,
-    /// A session whose log could not be followed keeps the reason, and gets no more edits.
-    sessions: HashMap<String, Result<Live, String>>,
-    leases: Leases,
+struct Router {
+    /// `None` until the adapter has started it with a protocol that it speaks.
+    shared: Option<Arc<Shared>>,
+    workers: HashMap<String, Sender<Job>>,
+    answers: Answers,
 }
 
-impl Sidecar {
-    fn handle(&mut self, id: &str, action: Action<'_>) -> Result<Answer, String> {
+impl Router {
+    /// `None` if the session's own thread is to answer.
+    fn route(&mut self, id: Option<u64>, session: String, action: Action) -> Result<Option<Answer>, String> {
         match action {
             Action::Start { protocol, .. } if protocol != VERSION => {
                 return Err("the engine is of another version than the adapter; restart the host".to_owned());
             }
-            Action::Start { settings, temp, .. } => {
-                (self.settings, self.temp) = (Some(Arc::new(Settings::parse(&settings)?)), temp);
-                return Ok(Answer::Description {
-                    recall_tools: tool_schemas(),
-                    guard_tools: Control::ALL.map(Control::schema).into(),
-                    altered_call: Verdict::for_altered_call(),
-                });
-            }
+            Action::Start { settings, temp, .. } => return Ok(Some(self.start(settings, temp))),
+            Action::Ping => {}
             Action::Open(header) => {
-                let settings = self.settings.as_ref().ok_or("the engine was not started")?;
-                let live = Header::parse(header.get()).map(|header| Live::new(header, settings));
-                self.sessions.insert(id.to_owned(), live.map_err(|cause| cause.to_string()));
+                let shared = self.shared.as_ref().ok_or("the engine was not started")?;
+                let worker = worker::start(header.get(), shared, self.answers.clone())?;
+                self.workers.insert(session, worker);
             }
-            Action::Event(event) => {
-                let (live, leases) = self.at_work(id)?;
-                if let Err(cause) = live.apply(event.get(), leases) {
-                    return self.give_up(id, cause.to_string());
-                }
-            }
+            Action::Close => drop(self.workers.remove(&session)),
             Action::Parent(parent) => {
-                let parent = parent.and_then(|parent| self.live(&parent).ok());
-                let (standing, family) = parent
-                    .map(|Live { session, post, .. }| {
-                        ((session.switches(), session.mandate()), post.family.clone())
-                    })
-                    .unzip();
-                let Live { session, post, .. } = self.live(id)?;
-                session.follow_parent(standing);
-                post.family = family.unwrap_or_else(|| post.family.clone());
+                let (tell, hear) = mpsc::channel();
+                // Without a live parent, nothing is told.
+                let _ = self.send(&parent.unwrap_or_default(), Job::TellChild(tell));
+                self.send(&session, Job::HearParent(hear))?;
             }
-            Action::Offer => {
-                let session = &self.live(id)?.session;
-                return Ok(Answer::Offer {
-                    recall: session.needs_recall_tools(),
-                    guard: session.is_guarded(),
-                });
-            }
-            Action::Plan { moment, reach } => return Ok(self.live(id)?.plan(moment, reach)),
-            Action::Tool { name, arguments, reach, spills } => {
-                let temp = self.temp.clone();
-                return self.live(id)?.tool(
-                    &name,
-                    arguments.get(),
-                    reach,
-                    &Spills { session: id, temp: &temp, owners: &spills },
-                );
-            }
-            Action::Control { name, arguments } => {
-                return self
-                    .at_work(id)
-                    .and_then(|(live, leases)| live.control(&name, arguments.get(), leases));
-            }
-            Action::Gate(attempt) => {
-                return self.at_work(id).and_then(|(live, leases)| live.gate(attempt.get(), leases));
-            }
-            Action::Finish { id: call, is_change, is_error } => {
-                let (Live { session, post, .. }, leases) = self.at_work(id)?;
-                post.finish(session, &call, is_change, is_error, leases);
-            }
-            Action::Command(arguments) => {
-                return self
-                    .at_work(id)
-                    .map(|(live, leases)| Answer::reply(status::answer(live, &arguments, leases)));
-            }
-            Action::Close => {
-                self.sessions.remove(id);
-                self.leases.leave(id);
-            }
+            action => return self.send(&session, Job::Act { id, action }).map(|()| None),
         }
-        Ok(Answer::Done)
+        Ok(Some(Answer::Done))
     }
 
-    fn live(&mut self, id: &str) -> Result<&mut Live, String> {
-        self.at_work(id).map(|(live, _)| live)
+    fn send(&self, session: &str, job: Job) -> Result<(), String> {
+        let sent = self.workers.get(session).and_then(|worker| worker.send(job).ok());
+        sent.ok_or_else(|| format!("session {session} is not open"))
     }
 
-    fn at_work(&mut self, id: &str) -> Result<(&mut Live, &mut Leases), String> {
-        let live = self.sessions.get_mut(id).ok_or_else(|| format!("session {id} is not open"))?;
-        Ok((live.as_mut().map_err(|reason| format!("session {id}: {reason}"))?, &mut self.leases))
-    }
-
-    fn give_up(&mut self, id: &str, reason: String) -> Result<Answer, String> {
-        self.sessions.insert(id.to_owned(), Err(reason.clone()));
-        self.leases.leave(id);
-        Err(reason)
+    fn start(&mut self, config: Value, temp: PathBuf) -> Answer {
+        let inert = Settings::inert(&config);
+        let diagnostics = inert.diagnostics.then(Diagnostics::open).flatten();
+        let settings = match inert.activation_mode {
+            ActivationMode::Off => Ok(Arc::new(inert)),
+            _ => Settings::parse(&config).map(Arc::new),
+        };
+        let problem = settings.as_ref().err().cloned();
+        self.shared =
+            Some(Arc::new(Shared { config, settings, temp, leases: Mutex::default(), diagnostics }));
+        Answer::Description {
+            recall_tools: tool_schemas(),
+            guard_tools: Control::ALL.map(Control::schema).into(),
+            altered_call: Verdict::for_altered_call(),
+            problem,
+        }
     }
 }

@@ -12,26 +12,28 @@ use stow_log::Append;
 pub const VERSION: u32 = 1;
 
 #[derive(Deserialize)]
-pub struct Request<'a> {
+pub struct Request {
     pub id: Option<u64>,
     #[serde(default)]
     pub session: String,
-    #[serde(borrow, rename = "do")]
-    pub action: Action<'a>,
+    #[serde(rename = "do")]
+    pub action: Action,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Action<'a> {
+pub enum Action {
     Start {
         protocol: u32,
         settings: Value,
         /// The host's temporary folder.
         temp: PathBuf,
     },
+    /// Whether the engine is alive while a session's thread is busy.
+    Ping,
     /// The session's header. Its events follow from the first.
-    Open(#[serde(borrow)] &'a RawValue),
-    Event(#[serde(borrow)] &'a RawValue),
+    Open(Box<RawValue>),
+    Event(Box<RawValue>),
     /// A child's parent, if that is live.
     Parent(Option<String>),
     /// Which tools the agent is to have.
@@ -42,19 +44,17 @@ pub enum Action<'a> {
     },
     Tool {
         name: String,
-        #[serde(borrow)]
-        arguments: &'a RawValue,
+        arguments: Box<RawValue>,
         reach: Reach,
         spills: SpillOwners,
     },
     /// `contract` or `checkpoint`.
     Control {
         name: String,
-        #[serde(borrow)]
-        arguments: &'a RawValue,
+        arguments: Box<RawValue>,
     },
     /// Whether a call of a guarded session may run.
-    Gate(#[serde(borrow)] &'a RawValue),
+    Gate(Box<RawValue>),
     /// A call that the gate let through as a read or a change has ended.
     #[serde(rename_all = "camelCase")]
     Finish {
@@ -67,14 +67,14 @@ pub enum Action<'a> {
     Close,
 }
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Moment {
     /// Before the host considers compacting.
     Step,
     /// After the host and every other plugin have had their say.
     Request,
-    /// The provider refused the request as too large.
+    /// The request has failed.
     Refused,
     /// And nothing else is going to retry it.
     Abandoned,
@@ -108,6 +108,8 @@ pub enum Answer {
         recall_tools: Vec<Value>,
         guard_tools: Vec<Value>,
         altered_call: String,
+        /// What is wrong with the settings. Stow then only recalls.
+        problem: Option<String>,
     },
     Offer {
         recall: bool,

@@ -1,16 +1,27 @@
 //! What `/stow` says. The host shows the first line as a summary, and never sends any of it to the model.
 
-use stow_core::{Act, Command, Decision, Mandate, Obstacle, Reason};
+use stow_core::{Command, Mandate, Obstacle};
 
 use super::guard::Leases;
 use super::live::Live;
+use crate::reasons::{describe, explain};
 use crate::view::{tokens, usd};
 
 const USAGE: &str = "Use /stow, /stow on, /stow off, /stow guard, or /stow guard with on, off or settle.";
 const DECISIONS_SHOWN: usize = 5;
 
-pub fn answer(live: &Live, arguments: &str, leases: &mut Leases) -> Result<String, String> {
-    Ok(match Command::parse(arguments).ok_or(USAGE)? {
+pub fn answer(live: &mut Live, arguments: &str) -> Result<String, String> {
+    let command = Command::parse(arguments).ok_or(USAGE)?;
+    if let Some(fault) = &live.fault {
+        let guard = if live.session.is_guarded() { "on, and refuses changes" } else { "off" };
+        return Err(format!(
+            "Stow has stopped editing this session: {fault}.\nWhat it has sealed can still be recalled. Guarded mode is {guard}."
+        ));
+    } else if live.session.is_off_by_setting() {
+        return Ok("Stow is off, by the setting activationMode. What it has sealed can still be recalled."
+            .to_owned());
+    }
+    Ok(match command {
         Command::Switch(true) => "Stow is on for this session.".to_owned(),
         Command::Switch(false) => {
             "Stow is off for this session and its children. What it has sealed can still be recalled."
@@ -18,9 +29,11 @@ pub fn answer(live: &Live, arguments: &str, leases: &mut Leases) -> Result<Strin
         }
         Command::Status => status(live),
         Command::Guard(false) => "Guarded mode is off for this session and its children.".to_owned(),
-        Command::Guard(true) | Command::GuardStatus => guard_status(live, leases),
+        Command::Guard(true) | Command::GuardStatus => {
+            live.with_leases(|live, leases| guard_status(live, leases))
+        }
         Command::Settle => {
-            live.post.settle(leases)?;
+            live.with_leases(|live, leases| live.post.settle(leases))?;
             "Any change that a crash interrupted now counts as settled.".to_owned()
         }
     })
@@ -50,7 +63,7 @@ fn guard_status(Live { session, post, .. }: &Live, leases: &mut Leases) -> Strin
     format!("Guarded mode is on. {state}{}", report.unwrap_or_default())
 }
 
-fn status(Live { session, books, .. }: &Live) -> String {
+fn status(Live { session, books, reach, .. }: &Live) -> String {
     let (now, stock) = books.next_input();
     let state = if session.is_on() { "on" } else { "off" };
     let mut text =
@@ -66,38 +79,5 @@ fn status(Live { session, books, .. }: &Live) -> String {
     for decision in &decisions[decisions.len().saturating_sub(DECISIONS_SHOWN)..] {
         text += &format!("\n{}", describe(decision));
     }
-    match session.outlook() {
-        Some(reason) => format!("{text}\nNow: {}.", explain(reason)),
-        None => text,
-    }
-}
-
-fn describe(Decision { at, act, removed, reason }: &Decision) -> String {
-    let verb = match act {
-        Act::Seal => "sealed",
-        Act::Fold => "folded",
-        Act::Restore => "restored",
-    };
-    format!(
-        "Turn {}, step {}: {verb} {} tokens; {}.",
-        at.turn,
-        at.step,
-        tokens(removed.0.abs()),
-        explain(*reason)
-    )
-}
-
-fn explain(reason: Reason) -> String {
-    match reason {
-        Reason::Balance { raw, rent, price } => format!(
-            "carrying {} tokens of finished work has cost {}, and a seal costs about {}",
-            tokens(raw.0),
-            usd(rent.0),
-            usd(price.0)
-        ),
-        Reason::TooLittle { raw } => format!("{} tokens of finished work are too few to seal", tokens(raw.0)),
-        Reason::Limit => "the request was near a limit of its size".to_owned(),
-        Reason::Bulk => "bulky output, shortened before its first request".to_owned(),
-        Reason::Hidden => "instructions had been hidden from the model".to_owned(),
-    }
+    format!("{text}\nNow: {}.", explain(session.outlook(*reach)))
 }

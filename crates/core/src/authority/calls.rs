@@ -6,7 +6,8 @@ use stow_log::{Message, NestedCall, Seq, StepId};
 use super::record::Standing;
 use super::{Address, Kind, Ledger, Origin, Place, Record, RecordIx};
 use crate::Control;
-use crate::action::{Action, parse_arguments, started_child};
+use crate::action::{Action, input_text, parse_arguments, started_child};
+use crate::privacy::Shown;
 
 /// A call of the latest step that has no result yet.
 #[derive(Debug)]
@@ -62,7 +63,19 @@ impl Ledger {
     pub(super) fn finish_direct(&mut self, seq: Seq, call_id: &str, is_error: bool, message: &Message) {
         let Some(at) = self.open_calls.iter().position(|call| call.id == call_id) else { return };
         let OpenCall { name, address, reply, action, nested_records, .. } = self.open_calls.remove(at);
-        nested_records.into_iter().for_each(|ix| self.hold(ix, seq));
+        if !nested_records.is_empty() {
+            let (source, result) =
+                (action.as_ref().map_or_default(|(_, code)| input_text(&code.to_string())), message.text());
+            let shown = Shown::in_texts([&source, &result]);
+            for ix in nested_records {
+                let record = &self.records[ix];
+                if matches!(record.kind, Kind::Contract | Kind::Progress) || shown.covers(&record.text) {
+                    self.hold(ix, seq);
+                } else {
+                    self.demote(Some(ix), Standing::Retired);
+                }
+            }
+        }
         let Some((action, arguments)) = action else { return };
         let first = self.records.len();
         self.note_call(

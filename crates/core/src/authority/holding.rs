@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use stow_log::{Message, Role, Seq, Source};
 
 use super::{Extent, Kind, Ledger, RecordIx};
+use crate::privacy::Masks;
 use crate::text::{self, Claim, Claims};
 
 /// Shorter text can turn up in a summary by chance.
@@ -21,6 +22,8 @@ pub struct Effect {
     pub shortened: Vec<usize>,
     /// The starts of passages in Stow's text that match nothing in the log.
     pub misquotes: Vec<String>,
+    /// What another plugin has masked in a message of Stow's.
+    pub(crate) masks: Masks,
 }
 
 fn repeats(text: &str, original: &str) -> bool {
@@ -39,6 +42,17 @@ impl Ledger {
             record.lost_by = None;
             self.held_by.entry(holder).or_default().push(ix);
             self.lost.remove(&ix);
+            self.shortened.remove(&ix);
+        }
+    }
+
+    fn hold_in_part(&mut self, ix: RecordIx, holder: Seq, effect: &mut Effect) {
+        self.hold(ix, holder);
+        if self.records[ix].is_source() {
+            effect.shortened.push(ix);
+            if self.records[ix].holders == [holder] {
+                self.shortened.insert(ix, holder);
+            }
         }
     }
 
@@ -46,8 +60,9 @@ impl Ledger {
     pub(super) fn inject(&mut self, seq: Seq, message: &Message) -> Effect {
         if message.source() == Some(&Source::Stow) {
             self.last_recovery = Some(seq);
+            self.remember_stows(seq, message);
         }
-        self.show(seq, message, Self::displaced_in)
+        self.show(seq, message, &[], Self::displaced_in)
     }
 
     /// The displaced sources whose start is somewhere in `text`.
@@ -70,13 +85,17 @@ impl Ledger {
         for holder in hidden {
             for ix in self.held_by.remove(holder).unwrap_or_default() {
                 self.records[ix].holders.retain(|other| other != holder);
+                if self.shortened.get(&ix) == Some(holder) {
+                    self.shortened.remove(&ix);
+                }
                 released.push(ix);
             }
         }
         released.sort_unstable();
         released.dedup();
 
-        let mut effect = self.show(seq, message, |_, _| released.clone());
+        let masks = self.follow_rewriting(seq, message, hidden, &mut released);
+        let mut effect = Effect { masks, ..self.show(seq, message, &released, |_, _| released.clone()) };
         for ix in released {
             let record = &mut self.records[ix];
             // Restoring what the host's pruner has just shortened would undo its work.
@@ -102,13 +121,14 @@ impl Ledger {
         &mut self,
         seq: Seq,
         message: &Message,
+        released: &[RecordIx],
         candidates: impl FnOnce(&Self, &str) -> Vec<RecordIx>,
     ) -> Effect {
         let text = message.text();
         let mut effect = Effect::default();
         if message.source() == Some(&Source::Stow) {
             match Claims::parse(&text) {
-                Some(claims) => return self.check(seq, &claims),
+                Some(claims) => return self.check(seq, &claims, released),
                 None if text::is_from_a_later_version(&text) => {}
                 None => effect.misquotes.push(text::excerpt(&text)),
             }
@@ -119,7 +139,7 @@ impl Ledger {
         Effect { shown: candidates, ..effect }
     }
 
-    fn check(&mut self, seq: Seq, claims: &Claims<'_>) -> Effect {
+    fn check(&mut self, seq: Seq, claims: &Claims<'_>, released: &[RecordIx]) -> Effect {
         let mut effect = Effect {
             misquotes: claims.strays.iter().map(|line| text::excerpt(line)).collect(),
             ..Effect::default()
@@ -129,17 +149,17 @@ impl Ledger {
                 effect.misquotes.push(text::excerpt(claim.text));
                 continue;
             };
-            self.hold(ix, seq);
             effect.shown.push(ix);
-            if claim.extent != Extent::Whole && self.records[ix].is_source() {
-                effect.shortened.push(ix);
+            match claim.extent {
+                Extent::Whole => self.hold(ix, seq),
+                Extent::Opening | Extent::Ending => self.hold_in_part(ix, seq, &mut effect),
             }
         }
         if let Some(turns) = &claims.left_out {
-            let named: Vec<_> =
-                self.lost().filter(|(_, record)| turns.contains(&record.turn)).map(|(ix, _)| ix).collect();
-            named.iter().for_each(|ix| self.hold(*ix, seq));
-            effect.shortened.extend(named);
+            let mut named: Vec<_> = self.lost.iter().chain(released).copied().collect();
+            named.retain(|ix| self.records[*ix].holders.is_empty() && self.records[*ix].is_source());
+            named.retain(|ix| turns.contains(&self.records[*ix].turn));
+            named.into_iter().for_each(|ix| self.hold_in_part(ix, seq, &mut effect));
         }
         effect
     }

@@ -8,6 +8,7 @@ mod contract;
 mod holding;
 mod quote;
 mod record;
+mod rewriting;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -49,10 +50,15 @@ pub struct Ledger {
     displaced: HashMap<Box<[u8]>, BTreeSet<RecordIx>>,
     /// The sources that no message shows any more.
     lost: BTreeSet<RecordIx>,
+    /// The sources that Stow shows only in part, or only by their turn, each with the message that does.
+    shortened: BTreeMap<RecordIx, Seq>,
     last_recovery: Option<Seq>,
+    /// The id and text of each message of Stow's on the surface, to tell what another plugin changes in it.
+    stows: HashMap<Seq, (Option<String>, String)>,
 
     seed: Seed,
     is_delegated: bool,
+    has_own_reply: bool,
     turn: u32,
     turn_ends: BTreeMap<u32, String>,
     remark: Option<Remark>,
@@ -82,7 +88,10 @@ impl Ledger {
             held_by: HashMap::new(),
             displaced: HashMap::new(),
             lost: BTreeSet::new(),
+            shortened: BTreeMap::new(),
             last_recovery: None,
+            stows: HashMap::new(),
+            has_own_reply: false,
             seed: header.seed,
             is_delegated: header.delegated,
             turn: 0,
@@ -106,7 +115,7 @@ impl Ledger {
     /// `hidden` lists the messages that this event took the place of.
     pub fn apply(&mut self, event: &Event, hidden: &[Seq]) -> Effect {
         if self.seed.observe(event) {
-            self.delegated_prompt = None;
+            (self.delegated_prompt, self.has_own_reply) = (None, false);
         }
         match &event.body {
             Body::TurnStart(turn) => self.turn = *turn,
@@ -140,11 +149,22 @@ impl Ledger {
         self.lost.contains(&ix)
     }
 
-    /// Whether a replacement in the session's own events has hidden a source since the last recovery.
+    /// Whether a replacement has hidden a source since the last recovery.
+    /// A child gets nothing of what its parent lost before its own first reply.
     pub fn needs_recovery(&self) -> bool {
-        self.lost().any(|(_, record)| {
-            record.lost_by > self.last_recovery && record.lost_by.is_some_and(|seq| self.seed.is_own(seq))
-        })
+        let is_due = |seq| self.seed.is_own(seq) || !self.is_delegated || self.has_own_reply;
+        self.lost()
+            .any(|(_, record)| record.lost_by > self.last_recovery && record.lost_by.is_some_and(is_due))
+    }
+
+    /// The sources that Stow has shortened, oldest first, each with the message that stands for it.
+    pub(crate) fn shortened(&self) -> impl Iterator<Item = (&Record, Seq)> {
+        self.shortened.iter().map(|(ix, holder)| (&self.records[*ix], *holder))
+    }
+
+    /// What this message shows, in whole or in part.
+    pub(crate) fn held_by(&self, seq: Seq) -> &[RecordIx] {
+        self.held_by.get(&seq).map_or(&[], Vec::as_slice)
     }
 
     pub(crate) fn is_delegated_prompt(&self, seq: Seq) -> bool {
@@ -202,6 +222,7 @@ impl Ledger {
         if let Some(ix) = ix {
             self.records[ix].standing = standing;
             self.lost.remove(&ix);
+            self.shortened.remove(&ix);
         }
     }
 
@@ -210,6 +231,7 @@ impl Ledger {
             Role::System | Role::Developer => {}
             Role::User(source) => return self.append_user(seq, source, message),
             Role::Assistant(reply) => {
+                self.has_own_reply |= self.seed.is_own(seq);
                 self.remark =
                     Some(Remark { seq, at: reply.at, text: message.text().into_owned(), is_visible: true });
                 self.open_calls(seq, reply.at, message);

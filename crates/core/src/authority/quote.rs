@@ -3,11 +3,9 @@
 use super::record::Standing;
 use super::{Kind, Ledger, Record, RecordIx};
 
-/// Above the 50 KB at which the host spills a tool result.
-const OVERSIZED_BYTES: usize = 64 << 10;
-
 #[derive(Clone, Debug)]
 pub(crate) struct Quote<'a> {
+    pub ix: RecordIx,
     pub record: &'a Record,
     pub status: Status<'a>,
     pub extent: Extent,
@@ -60,9 +58,8 @@ impl Ledger {
             },
             _ => Status::Plain,
         };
-        let is_reduced = status == Status::Superseded
-            || record.text.len() > OVERSIZED_BYTES
-            || record.kind == Kind::Reply && !self.is_recent_reply(ix);
-        Some(Quote { record, status, extent: if is_reduced { Extent::Opening } else { Extent::Whole } })
+        let is_reduced =
+            status == Status::Superseded || record.kind == Kind::Reply && !self.is_recent_reply(ix);
+        Some(Quote { ix, record, status, extent: if is_reduced { Extent::Opening } else { Extent::Whole } })
     }
 }

@@ -80,6 +80,8 @@ pub struct Record {
     /// A child's id, or the goal's phase.
     pub(super) subject: String,
     pub(super) standing: Standing,
+    /// The event that it came from, or another plugin's latest rewriting of that.
+    pub(super) message: Seq,
 }
 
 impl Kind {
@@ -93,6 +95,11 @@ impl Kind {
             Self::Plan | Self::Contract => 4,
             Self::AgentMessage | Self::Goal | Self::PlanFeedback | Self::Answer | Self::Prompt => 5,
         }
+    }
+
+    /// The human's own words, or in a child its parent's.
+    pub(crate) fn is_humans(self) -> bool {
+        self.rank() == Self::Prompt.rank()
     }
 
     /// State is quoted wherever the latest entry is, so its turn does not identify it.
@@ -144,6 +151,7 @@ impl Record {
             holders: Vec::new(),
             subject: String::new(),
             standing: Standing::Current,
+            message: seq,
         }
     }
 
@@ -153,7 +161,7 @@ impl Record {
     }
 
     /// Whether it must be in every request. The rest only accompany those that must.
-    pub(super) fn is_source(&self) -> bool {
+    pub(crate) fn is_source(&self) -> bool {
         self.standing == Standing::Current
             && !matches!(
                 self.kind,

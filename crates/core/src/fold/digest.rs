@@ -8,6 +8,7 @@ use regex::Regex;
 
 use super::groups::{file_of, groups, is_under_a_path};
 use super::{PROBLEM, Shape};
+use crate::spill::Spill;
 use crate::text::clip;
 
 /// Of the size from which its kind folds; errors come on top.
@@ -34,11 +35,20 @@ pub(crate) struct Digest<'a> {
     pub lines: Vec<&'a str>,
     /// By line, the bytes of it that are kept, in order.
     pub kept: BTreeMap<usize, Vec<Range<usize>>>,
+    /// How many lines have the numbers that recall gives them. It reads the whole of what the host has spilled.
+    pub numbered: usize,
 }
 
 impl<'a> Digest<'a> {
     pub fn of(output: &'a str, shape: Shape, has_failed: bool) -> Self {
-        let mut digest = Self { shape, lines: output.lines().collect(), kept: BTreeMap::new() };
+        let lines: Vec<_> = output.lines().collect();
+        let before_cut = Spill::of(output).map(|spill| spill.lines_before_cut());
+        let mut digest =
+            Self { shape, numbered: before_cut.unwrap_or(lines.len()), lines, kept: BTreeMap::new() };
+        // The gap before the host's cut ends here, so that it can be numbered.
+        if let Some(last) = before_cut.and_then(|count| count.checked_sub(1)) {
+            digest.take([last].into_iter(), usize::MAX);
+        }
         let (budget, count) = (shape.least_bytes() * KEPT_PERCENT / 100, digest.lines.len());
         // The exit status, and the host's or the tool's closing words.
         for line in count.saturating_sub(2)..count {

@@ -22,12 +22,27 @@ pub(super) fn invalid(
     }
 }
 
+/// What a model under a strict schema gives for a parameter that it does not use.
+fn is_filler(value: &Value) -> bool {
+    match value {
+        Value::Null | Value::Bool(false) => true,
+        Value::Bool(true) => false,
+        Value::Number(number) => number.as_f64() == Some(0.0),
+        Value::String(text) => text.trim().is_empty(),
+        Value::Array(items) => items.iter().all(is_filler),
+        Value::Object(fields) => fields.is_empty(),
+    }
+}
+
 impl<'a> Arguments<'a> {
     pub fn of(tool: Tool, arguments: &'a Value) -> Result<Self, RecallError> {
         let fields = arguments.as_object().ok_or(RecallError::NotAnObject)?;
         let known = parameter_names(tool);
-        match fields.keys().find(|name| *name != "page" && !known.contains(name)) {
-            Some(name) => Err(RecallError::UnknownParameter {
+        match fields
+            .iter()
+            .find(|(name, value)| *name != "page" && !known.contains(name) && !is_filler(value))
+        {
+            Some((name, _)) => Err(RecallError::UnknownParameter {
                 name: clip(name, 80).to_owned(),
                 known: known.join(", "),
             }),
@@ -36,7 +51,7 @@ impl<'a> Arguments<'a> {
     }
 
     pub fn get(&self, name: &str) -> Option<&'a Value> {
-        self.0.get(name).filter(|value| !value.is_null())
+        self.0.get(name).filter(|value| !is_filler(value))
     }
 
     /// A whole number, given as one or as a string such as `"3"` or `"turn-3"`.
@@ -60,20 +75,13 @@ impl<'a> Arguments<'a> {
 
     /// A number that counts from 1.
     pub fn ordinal(&self, name: &'static str) -> Result<Option<u64>, RecallError> {
-        match self.number(name)? {
-            Some(0) => Err(invalid(name, "1 or more", 0)),
-            number => Ok(number),
-        }
+        Ok(self.number(name)?.filter(|number| *number > 0))
     }
 
     pub fn text(&self, name: &'static str) -> Result<Option<&'a str>, RecallError> {
         match self.get(name) {
             None => Ok(None),
-            Some(value @ Value::String(text))
-                if !text.trim().is_empty() && value.to_string().len() <= MAX_TEXT_BYTES =>
-            {
-                Ok(Some(text))
-            }
+            Some(value @ Value::String(text)) if value.to_string().len() <= MAX_TEXT_BYTES => Ok(Some(text)),
             Some(other) => {
                 Err(invalid(name, format!("left out, or text of 1 to {MAX_TEXT_BYTES} bytes"), other.clone()))
             }

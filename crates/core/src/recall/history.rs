@@ -21,6 +21,7 @@ impl Recall<'_> {
                     if message.source() != Some(&Source::Stow) {
                         page.add_message(
                             message,
+                            !transcript.nodes[node].is_visible,
                             transcript.ledger.is_delegated_prompt(transcript.nodes[node].seq),
                         );
                     }

@@ -3,6 +3,7 @@
 mod arguments;
 mod expand;
 mod history;
+mod narrow;
 mod query;
 mod search;
 mod spill;
@@ -56,6 +57,43 @@ pub struct Recollection {
     pub images: Vec<Image>,
 }
 
+/// A recall tool's answer before it is narrowed and paged, which can be slow and needs no session.
+pub struct Fetched {
+    tool: Tool,
+    arguments: Value,
+    whole: Page,
+    reach: Reach,
+    page_bytes: usize,
+}
+
+impl Fetched {
+    /// Whether making its page may take long.
+    pub fn is_slow(&self) -> bool {
+        self.arguments.get("grep").is_some()
+    }
+
+    /// The page that was asked for. After their first lines, the pages join to exactly the whole body.
+    pub fn page(self) -> Result<Recollection, RecallError> {
+        let Self { tool, arguments, mut whole, reach, page_bytes } = self;
+        let arguments = Arguments::of(tool, &arguments)?;
+        narrow::narrow(&mut whole, &arguments)?;
+        let pages = split(&whole.body, page_bytes);
+        let page = arguments.ordinal("page")?.unwrap_or(1);
+        let body = nth(pages.iter(), page).ok_or(RecallError::NoSuchPage { page, pages: pages.len() })?;
+        let next = (page < pages.len() as u64).then(|| reach.call(tool, &arguments.for_page(page + 1)));
+        let images = if next.is_none() { whole.images.clone() } else { Vec::new() };
+        Ok(Recollection {
+            text: format!("{}\n{body}", whole.heading(page as usize, pages.len(), next)),
+            images,
+        })
+    }
+
+    /// All of it at once, for a person to read.
+    pub fn unpaged(self) -> Result<String, RecallError> {
+        Self { page_bytes: usize::MAX, ..self }.page().map(|page| page.text)
+    }
+}
+
 /// The direct results that `call` asked a recall tool to show.
 pub(crate) fn results_asked_for(transcript: &Transcript, call: &Call<'_>) -> Vec<CallId> {
     let Some(tool) = Tool::named(call.name).filter(|_| *call.action == Action::Recall) else {
@@ -80,43 +118,23 @@ pub(crate) struct Recall<'a> {
 }
 
 impl<'a> Recall<'a> {
-    pub fn answer(&self, tool: Tool, arguments: &Value) -> Result<Recollection, RecallError> {
-        let arguments = Arguments::of(tool, arguments)?;
-        self.paged(tool, &arguments, &self.whole(tool, &arguments)?)
-    }
-
-    pub fn unpaged(&self, tool: Tool, arguments: &Value) -> Result<String, RecallError> {
-        let whole = self.whole(tool, &Arguments::of(tool, arguments)?)?;
-        Ok(format!("{}\n{}", whole.heading(1, 1, None), whole.body))
-    }
-
-    fn whole(&self, tool: Tool, arguments: &Arguments<'_>) -> Result<Page, RecallError> {
-        match tool {
-            Tool::RecallTurn => self.turn(arguments),
-            Tool::RecallStep => self.step(arguments),
-            Tool::RecallSearch => self.search(arguments),
-            Tool::ExpandResult => self.expand(arguments),
-        }
-    }
-
-    /// After their first lines, the pages join to exactly the whole body.
-    fn paged(
-        &self,
-        tool: Tool,
-        arguments: &Arguments<'_>,
-        whole: &Page,
-    ) -> Result<Recollection, RecallError> {
+    pub fn fetch(&self, tool: Tool, arguments: &Value) -> Result<Fetched, RecallError> {
+        let checked = Arguments::of(tool, arguments)?;
+        let whole = match tool {
+            Tool::RecallTurn => self.turn(&checked),
+            Tool::RecallStep => self.step(&checked),
+            Tool::RecallSearch => self.search(&checked),
+            Tool::ExpandResult => self.expand(&checked),
+        }?;
         // A byte for each token of the window is under a third of it.
-        let size =
+        let page_bytes =
             self.transcript.window.map_or(PAGE_BYTES, |window| window.clamp(LEAST_PAGE_BYTES, PAGE_BYTES));
-        let pages = split(&whole.body, size as usize);
-        let page = arguments.ordinal("page")?.unwrap_or(1);
-        let body = nth(pages.iter(), page).ok_or(RecallError::NoSuchPage { page, pages: pages.len() })?;
-        let next = (page < pages.len() as u64).then(|| self.reach.call(tool, &arguments.for_page(page + 1)));
-        let images = if next.is_none() { whole.images.clone() } else { Vec::new() };
-        Ok(Recollection {
-            text: format!("{}\n{body}", whole.heading(page as usize, pages.len(), next)),
-            images,
+        Ok(Fetched {
+            tool,
+            arguments: arguments.clone(),
+            whole,
+            reach: self.reach,
+            page_bytes: page_bytes as usize,
         })
     }
 

@@ -68,8 +68,11 @@ fn kinds(arguments: &Arguments<'_>) -> Result<Vec<&'static str>, RecallError> {
         Some(one) => std::slice::from_ref(one),
         None => &[],
     };
-    let given: IndexSet<_> =
-        given.iter().map(|kind| choose("kinds", kind, &KINDS)).collect::<Result<_, _>>()?;
+    let given: IndexSet<_> = given
+        .iter()
+        .filter(|kind| *kind != "")
+        .map(|kind| choose("kinds", kind, &KINDS))
+        .collect::<Result<_, _>>()?;
     let is_wanted = |kind: &&str| match given.is_empty() {
         true => !(is_dialogue && *kind == "tool_output"),
         false => given.contains(kind),
@@ -78,6 +81,7 @@ fn kinds(arguments: &Arguments<'_>) -> Result<Vec<&'static str>, RecallError> {
 }
 
 /// Originals only, oldest first. Recall's own traffic is left out, or a search would find its query.
+/// So are a program's calls: what the model saw of them is in the program and its result.
 fn documents<'a>(
     transcript: &'a Transcript,
     kinds: &'a [&str],
@@ -106,8 +110,9 @@ fn documents<'a>(
             }
             Item::Step(step) => {
                 add("assistant", Place::Turn(turn), None, &|| transcript.reply_of(step).text());
-                for call in
-                    transcript.calls(step).filter(|call| call.is_finished() && !is_recall(transcript, call))
+                for call in transcript
+                    .direct_calls(step)
+                    .filter(|call| call.is_finished() && !is_recall(transcript, call))
                 {
                     add("tool_input", Place::Arguments(call.at), Some(call.name), &|| {
                         call.input_text().into()

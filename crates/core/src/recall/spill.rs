@@ -3,11 +3,10 @@
 use std::borrow::Cow;
 
 use super::Recall;
+use crate::spill::Spill;
 use crate::text::clip;
 use crate::transcript::Call;
 
-const PATH_LEAD: &str = " Full formatted result stored at: ";
-const PATH_END: &str = ". Use read with offset/limit";
 const COMPARED_BYTES: usize = 256;
 
 pub trait SpillStore {
@@ -40,10 +39,16 @@ pub(crate) enum Fidelity {
 impl Recall<'_> {
     pub(super) fn result_of<'c>(&self, call: &Call<'c>) -> Recalled<'c> {
         let logged = call.text();
-        let Some((preview, path)) = spill_notice(&logged) else {
+        let Some(Spill { preview, path }) = Spill::of(&logged) else {
             return Recalled { text: logged, fidelity: Fidelity::Logged };
         };
         let transcript = self.transcript;
+        if call.id.nested.is_some() || transcript.is_rewritten(call.id) {
+            return Recalled {
+                text: logged,
+                fidelity: Fidelity::Preview("it may hold text that was kept from you"),
+            };
+        }
         let inherited =
             !transcript.header.seed.is_own(transcript.nodes[transcript.steps[call.id.step].reply].seq);
         // The first line is enough to tell files apart, and comes before any image or gap in the preview.
@@ -56,11 +61,4 @@ impl Recall<'_> {
             Err(reason) => Recalled { text: logged, fidelity: Fidelity::Preview(reason) },
         }
     }
-}
-
-/// The text before the notice, and the path in it. The notice is the last line; paths may hold full stops.
-fn spill_notice(logged: &str) -> Option<(&str, &str)> {
-    let (preview, notice) = logged.rsplit_once('\n').unwrap_or(("", logged));
-    let (_, rest) = notice.strip_prefix("(Omitted ")?.strip_suffix(')')?.split_once(PATH_LEAD)?;
-    Some((preview, rest.rsplit_once(PATH_END)?.0))
 }

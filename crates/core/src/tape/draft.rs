@@ -1,15 +1,18 @@
 //! One candidate seal: which units it covers, and the entries that take their place.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use stow_log::{Block, Edit, Source};
 
+use super::cut::Cut;
 use super::layout::{Kind, Layout, Unit};
 use super::note::Note;
 use super::view::View;
 use super::work::{Detail, Work};
-use crate::authority::{self, Extent, Origin, Place, Quote};
-use crate::transcript::{BLOCK_FRAMING, Item, NodeIx, StepIx, Transcript};
+use crate::authority::{self, Extent, Origin, Quote, RecordIx};
+use crate::size::Size;
+use crate::transcript::{Item, NodeIx, StepIx, Transcript};
 use crate::{Reach, Tokens, text};
 
 /// A closing reply this small, reasoning included, costs no more in place than quoted.
@@ -17,6 +20,9 @@ const SHORT_REPLY: Tokens = Tokens(170.0);
 /// How much of the tape, newest first, is told in full, and how much more in brief.
 const DETAIL_BYTES: Budget = Budget { full: 6_000, brief: 7_000 };
 const SQUEEZED_DETAIL_BYTES: Budget = Budget { full: 2_000, brief: 2_000 };
+const NO_DETAIL: Budget = Budget { full: 0, brief: 0 };
+/// The share of its allowances that the note keeps when the window is short.
+const SQUEEZED_NOTE_SHARE: f64 = 1.0 / 3.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Scope {
@@ -24,8 +30,10 @@ pub(super) enum Scope {
     Fresh,
     /// The old entries too.
     Merge,
-    /// The dialogue too, quoted. Authority gives way item by item until `excess` is saved.
-    Squeeze { excess: Tokens },
+    /// The dialogue too, quoted.
+    Squeeze,
+    /// And authority gives way, item by item.
+    Cut(Cut),
 }
 
 #[derive(Debug)]
@@ -33,8 +41,8 @@ pub(super) struct Draft {
     pub edits: Vec<Edit>,
     /// The first surface position that changes.
     pub start: usize,
-    pub removed: Tokens,
-    pub removed_messages: usize,
+    /// Negative if it brings text back.
+    pub removed: Size,
 }
 
 /// Neighbouring units that one entry replaces.
@@ -42,6 +50,8 @@ struct Run<'a> {
     units: Range<usize>,
     items: Vec<Item>,
     parts: Vec<(u32, Part<'a>)>,
+    /// The turns of the quotes that there was no room for.
+    left_out: Vec<u32>,
 }
 
 enum Part<'a> {
@@ -66,10 +76,16 @@ impl Draft {
         let mut view = View::beside(transcript, layout, runs.iter().map(|run| run.units.clone()));
         let state = transcript.ledger.state().filter_map(|ix| transcript.ledger.quote(ix));
         let mut state: Vec<_> = state.filter(|quote| !view.keeps_any(&quote.record.holders)).collect();
-        let mut budget = DETAIL_BYTES;
-        if let Scope::Squeeze { excess } = scope {
-            budget = SQUEEZED_DETAIL_BYTES;
-            give_way(runs.iter_mut().flat_map(Run::quotes).chain(&mut state).collect(), excess);
+        let (mut budget, mut last_budget, note_share) = match scope {
+            Scope::Fresh | Scope::Merge => (DETAIL_BYTES, DETAIL_BYTES, 1.0),
+            Scope::Cut(cut) if cut.is_last_resort => (NO_DETAIL, NO_DETAIL, 0.0),
+            Scope::Squeeze | Scope::Cut(_) => {
+                (SQUEEZED_DETAIL_BYTES, SQUEEZED_DETAIL_BYTES, SQUEEZED_NOTE_SHARE)
+            }
+        };
+        if let Scope::Cut(cut) = scope {
+            let left_out = cut.give_way(runs.iter_mut().flat_map(Run::quotes).collect(), &mut state);
+            runs.iter_mut().for_each(|run| run.leave_out(&left_out));
         }
 
         // The note's entry is short-lived, so it comes last and no other entry leans on what it shows.
@@ -79,12 +95,11 @@ impl Draft {
             .map(|entry| entry.finish(None))
             .collect();
         texts.reverse();
-        let entry = last.render(transcript, &mut view, &mut { DETAIL_BYTES }, reach);
-        let note = Note::of(transcript, layout, state, &mut view, matches!(scope, Scope::Squeeze { .. }));
+        let entry = last.render(transcript, &mut view, &mut last_budget, reach);
+        let note = Note::of(transcript, layout, state, &mut view, note_share);
         texts.push(entry.finish(Some(&note)));
 
-        let mut draft =
-            Self { edits: Vec::new(), start: usize::MAX, removed: Tokens(0.0), removed_messages: 0 };
+        let mut draft = Self { edits: Vec::new(), start: usize::MAX, removed: Size::default() };
         for (run, text) in runs.iter().zip(texts) {
             draft.add(transcript, &layout.units[run.units.clone()], text);
         }
@@ -98,23 +113,24 @@ impl Draft {
             return;
         }
         self.start = self.start.min(first.span.start);
-        self.removed += units.iter().map(|unit| unit.tokens).sum::<Tokens>()
-            - Tokens::of_bytes(text.len())
-            - BLOCK_FRAMING;
-        self.removed_messages += hidden.len() - 1;
-        self.edits.push(Edit::Seal { hides: hidden.iter().map(|(seq, _)| *seq).collect(), text });
+        let edit = Edit::Seal { hides: hidden.iter().map(|(seq, _)| *seq).collect(), text };
+        self.removed += units.iter().map(|unit| unit.size).sum::<Size>() - Size::of(&edit.message());
+        self.edits.push(edit);
     }
 }
 
 /// The runs of units to replace. The last is a single unit, so that the next seal bills little again.
 fn covered(transcript: &Transcript, layout: &Layout, scope: Scope) -> Vec<Range<usize>> {
     let start = if scope == Scope::Fresh { layout.frontier } else { layout.floor };
-    let is_squeeze = matches!(scope, Scope::Squeeze { .. });
+    let is_squeeze = matches!(scope, Scope::Squeeze | Scope::Cut(_));
+    let cut = if let Scope::Cut(cut) = scope { Some(cut) } else { None };
     let covers = |unit: &Unit| match unit.kind {
         Kind::Fixed => false,
         _ if unit.brittle => true,
+        _ if unit.is_recent && !cut.is_some_and(|cut| cut.is_last_resort) => false,
+        Kind::Pictured(_) => cut.is_some_and(|cut| cut.drops_pictures),
         Kind::Work(_) | Kind::Stale(_) | Kind::Entry(_) | Kind::Note(_) => true,
-        Kind::Reply(step) => is_squeeze || !reply_stays(transcript, step, unit.tokens, scope),
+        Kind::Reply(step) => is_squeeze || !reply_stays(transcript, step, unit.size.tokens, scope),
         Kind::Chat(_) | Kind::Voice(_) => is_squeeze,
     };
     let mut runs: Vec<Range<usize>> = Vec::new();
@@ -127,7 +143,7 @@ fn covered(transcript: &Transcript, layout: &Layout, scope: Scope) -> Vec<Range<
     // An entry in place of a lone notice would be no shorter.
     runs.retain(|run| {
         let units = &layout.units[run.clone()];
-        units.iter().any(|unit| !matches!(unit.kind, Kind::Stale(_)) || unit.tokens > SHORT_REPLY)
+        units.iter().any(|unit| !matches!(unit.kind, Kind::Stale(_)) || unit.size.tokens > SHORT_REPLY)
     });
     if let Some(run) = runs.last_mut().filter(|run| run.len() > 1) {
         run.end -= 1;
@@ -144,20 +160,6 @@ fn reply_stays(transcript: &Transcript, step: StepIx, tokens: Tokens, scope: Sco
         is_short || !transcript.reply_of(step).blocks.iter().any(|block| matches!(block, Block::Reasoning(_)))
     } else {
         is_short && scope == Scope::Fresh
-    }
-}
-
-/// Reduces quotes, by rank and then oldest first, until `excess` is saved.
-fn give_way(mut quotes: Vec<&mut Quote<'_>>, excess: Tokens) {
-    quotes.sort_by_key(|quote| quote.record.kind.rank());
-    let mut due = excess.bytes();
-    for quote in quotes {
-        let saved = text::saved_by_reducing(quote);
-        // No tool recalls the host's state, so that stays whole.
-        if due > 0 && saved > 0 && quote.record.place != Place::State {
-            quote.extent = Extent::Opening;
-            due = due.saturating_sub(saved);
-        }
     }
 }
 
@@ -196,7 +198,7 @@ impl<'a> Run<'a> {
                 }
             }
         }
-        Self { units, items, parts }
+        Self { units, items, parts, left_out: Vec::new() }
     }
 
     fn quotes(&mut self) -> impl Iterator<Item = &mut Quote<'a>> {
@@ -204,6 +206,11 @@ impl<'a> Run<'a> {
             Part::Quote(quote) => Some(quote),
             _ => None,
         })
+    }
+
+    fn leave_out(&mut self, records: &HashSet<RecordIx>) {
+        let is_left_out = |(_, part): &mut (u32, Part<'_>)| matches!(part, Part::Quote(quote) if records.contains(&quote.ix));
+        self.left_out = self.parts.extract_if(.., is_left_out).map(|(turn, _)| turn).collect();
     }
 
     /// Spends `budget` on the newest parts first. Authority is outside the budget.
@@ -214,7 +221,7 @@ impl<'a> Run<'a> {
         budget: &mut Budget,
         reach: Reach,
     ) -> text::Entry {
-        let mut entry = text::Entry::covering(transcript, &self.items, reach);
+        let mut entry = text::Entry::covering(transcript, &self.items, &self.left_out, reach);
         for (turn, part) in self.parts.iter().rev() {
             let detail = budget.detail();
             let text = match part {

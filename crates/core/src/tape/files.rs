@@ -223,9 +223,11 @@ fn read_piece(result: &str) -> Option<Piece> {
     })
 }
 
-/// A program can read and write text that the model never saw, and an entry must not be the first to show it.
+/// An entry must not be the first to show a text, as it would one that was pruned unseen or that a program kept.
 fn was_shown(transcript: &Transcript, call: &Call<'_>, text: &str) -> bool {
-    if call.id.nested.is_none() {
+    if matches!(call.action, Action::Read(_)) && !transcript.has_shown(call, text) {
+        return false;
+    } else if call.id.nested.is_none() {
         return true;
     }
     let program = transcript.call(CallId { nested: None, ..call.id });

@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use stow_log::{Role, Source, StepId};
 
+use crate::size::Size;
 use crate::transcript::{Item, Node, NodeIx, StepIx, Transcript};
 use crate::{Tokens, text};
 
@@ -23,6 +24,8 @@ pub(super) enum Kind {
     Stale(NodeIx),
     /// Authority in a message of its own. It stays in place unless the window is short.
     Voice(NodeIx),
+    /// The same with pictures, which no quote can hold.
+    Pictured(NodeIx),
     Entry(NodeIx),
     /// The latest entry, which also carries the working note and is written afresh by the next seal.
     Note(NodeIx),
@@ -33,11 +36,13 @@ pub(super) struct Unit {
     pub kind: Kind,
     /// Positions on the surface.
     pub span: Range<usize>,
-    pub tokens: Tokens,
+    pub size: Size,
     /// How many requests have carried it.
     pub age: usize,
     /// It holds signed reasoning that this route may refuse after a changed prefix.
     pub brittle: bool,
+    /// A message that other plugins have yet to have their chance to mask.
+    pub is_recent: bool,
 }
 
 pub(super) struct Layout {
@@ -54,7 +59,6 @@ impl Layout {
     pub fn of(transcript: &Transcript) -> Self {
         let surface = transcript.surface.nodes();
         let live = Live::of(transcript);
-        let checks_signatures = !transcript.on_deepseek();
         let (mut units, mut unpaired) = (Vec::new(), Vec::new());
         let mut start = 0;
         while let Some((_, ix)) = surface.get(start) {
@@ -77,9 +81,12 @@ impl Layout {
             units.push(Unit {
                 kind,
                 span: start..end,
-                tokens: surface[start..end].iter().map(|(_, ix)| transcript.nodes[*ix].tokens).sum(),
+                size: surface[start..end].iter().map(|(_, ix)| transcript.nodes[*ix].size).sum(),
                 age: transcript.steps.len().saturating_sub(node.born + 1),
-                brittle: checks_signatures && node.message.reply().is_some_and(|reply| reply.signed),
+                brittle: node.is_bound,
+                is_recent: node.born + 1 >= transcript.steps.len()
+                    && (matches!(kind, Kind::Voice(_) | Kind::Pictured(_))
+                        || node.message.source() == Some(&Source::JobNotice)),
             });
             start = end;
         }
@@ -102,7 +109,9 @@ impl Layout {
     /// The size of the entries that only a merge would write again.
     pub fn old_entries(&self) -> Tokens {
         let old = self.units[self.floor..self.frontier].iter();
-        old.filter(|unit| matches!(unit.kind, Kind::Entry(_) | Kind::Reply(_))).map(|unit| unit.tokens).sum()
+        old.filter(|unit| matches!(unit.kind, Kind::Entry(_) | Kind::Reply(_)))
+            .map(|unit| unit.size.tokens)
+            .sum()
     }
 }
 
@@ -112,7 +121,7 @@ impl Unit {
         match self.kind {
             Kind::Fixed => Vec::new(),
             Kind::Work(step) | Kind::Reply(step) | Kind::Chat(step) => vec![Item::Step(step)],
-            Kind::Stale(node) | Kind::Voice(node) => vec![Item::Message(node)],
+            Kind::Stale(node) | Kind::Voice(node) | Kind::Pictured(node) => vec![Item::Message(node)],
             Kind::Entry(node) | Kind::Note(node) => transcript.nodes[node].covers.clone(),
         }
     }
@@ -164,10 +173,13 @@ impl Live {
             return entry_kind(node, ix, source);
         }
         let is_unseen = node.born == transcript.steps.len();
-        let has_attachment = node.message.has_opaque() || node.message.images().next().is_some();
         let is_live = self.nodes.contains(&ix) || transcript.ledger.is_delegated_prompt(node.seq);
-        if is_unseen || node.turn == 0 || has_attachment || is_live {
+        // A prompt whose turn has failed may be the very cause, and must not fail every later one.
+        let is_abandoned = *source == Source::User && node.turn < transcript.turn();
+        if is_unseen && !is_abandoned || node.turn == 0 || node.message.has_opaque() || is_live {
             return Kind::Fixed;
+        } else if node.size.pictures > 0.0 {
+            return if *source == Source::User { Kind::Pictured(ix) } else { Kind::Fixed };
         }
         match source {
             Source::RuntimeContext(_) if node.turn == transcript.turn() => Kind::Fixed,

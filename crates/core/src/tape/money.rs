@@ -67,13 +67,9 @@ pub(super) struct Market<'a> {
 
 impl<'a> Market<'a> {
     pub fn of(transcript: &'a Transcript, settings: &Settings) -> Self {
-        let listed = settings
-            .prices
-            .at(&transcript.request.provider, &transcript.request.model, transcript.now_ms)
-            .unwrap_or_else(Prices::reference);
         Self {
             transcript,
-            prices: listed.at_hit_rate(transcript.cache.hit_rate()),
+            prices: transcript.prices(settings),
             moment: Moment::of(transcript),
             horizon: LONGEST_HORIZON
                 .min(transcript.steps.len() as f64 * HORIZON_SHARE + transcript.turn() as f64),
@@ -83,12 +79,15 @@ impl<'a> Market<'a> {
     /// Each seal has much the same price, so the cheapest rhythm is to seal once
     /// carrying the history has cost as much as sealing it would.
     pub fn balance(&self, layout: &Layout) -> Reason {
-        let raw: Tokens = layout.raw().map(|unit| unit.tokens).sum();
+        let raw: Tokens = layout.raw().map(|unit| unit.size.tokens).sum();
         let least = if self.moment == Moment::BetweenTasks { LEAST_BETWEEN_TASKS } else { LEAST_INSIDE_TASK };
+        if layout.floor == layout.units.len() && layout.floor > 0 {
+            return Reason::BoundReasoning;
+        }
         let Some(first) = layout.units.get(layout.frontier).filter(|_| raw >= least) else {
             return Reason::TooLittle { raw };
         };
-        let carried: Tokens = layout.raw().map(|unit| unit.tokens * unit.age as f64).sum();
+        let carried: Tokens = layout.raw().map(|unit| unit.size.tokens * unit.age as f64).sum();
         Reason::Balance {
             raw,
             rent: carried.at(self.prices.hit),
@@ -97,22 +96,35 @@ impl<'a> Market<'a> {
     }
 
     /// The seal that gains most, if one gains anything and waiting would not gain more.
-    pub fn best(&self, layout: &Layout, draft: impl Fn(Scope) -> Option<Draft>) -> Option<Draft> {
-        let Reason::Balance { raw, rent, price } = self.balance(layout) else { return None };
-        if rent < price {
-            return None;
+    pub fn best(&self, layout: &Layout, draft: impl Fn(Scope) -> Option<Draft>) -> (Option<Draft>, Reason) {
+        match self.balance(layout) {
+            balance @ Reason::Balance { raw, rent, price } if rent >= price => {
+                let best = self.gainful(layout, raw, rent, draft);
+                let reason = if best.is_some() { balance } else { Reason::Unlikely { raw } };
+                (best, reason)
+            }
+            waiting => (None, waiting),
         }
-        let fresh =
-            draft(Scope::Fresh).filter(|fresh| rent >= self.recurring_price(fresh.start, fresh.removed))?;
+    }
+
+    fn gainful(
+        &self,
+        layout: &Layout,
+        raw: Tokens,
+        rent: Usd,
+        draft: impl Fn(Scope) -> Option<Draft>,
+    ) -> Option<Draft> {
+        let fresh = draft(Scope::Fresh)
+            .filter(|fresh| rent >= self.recurring_price(fresh.start, fresh.removed.tokens))?;
         let merged = (layout.old_entries() > MERGED_TAPE).then(|| draft(Scope::Merge)).flatten();
         let bad_luck =
             if self.moment == Moment::BetweenTasks { UNLUCKY_BETWEEN_TASKS } else { UNLUCKY_INSIDE_TASK };
         let gain = |draft: &Draft| {
-            (draft.removed * self.horizon).at(self.prices.hit)
-                - self.price(draft.start, draft.removed, bad_luck)
+            (draft.removed.tokens * self.horizon).at(self.prices.hit)
+                - self.price(draft.start, draft.removed.tokens, bad_luck)
         };
         let best = merged.filter(|merged| gain(merged) > gain(&fresh)).unwrap_or(fresh);
-        (best.removed > raw * 0.25 && gain(&best) > Usd(0.0)).then_some(best)
+        (best.removed.tokens > raw * 0.25 && gain(&best) > Usd(0.0)).then_some(best)
     }
 
     fn recurring_price(&self, start: usize, removed: Tokens) -> Usd {
@@ -122,14 +134,6 @@ impl<'a> Market<'a> {
     /// What an edit at `start` costs once: the text billed again, and the look-ups it is expected to cause.
     fn price(&self, start: usize, removed: Tokens, more_lookups: f64) -> Usd {
         let transcript = self.transcript;
-        let intact = transcript.cache.intact_nodes(transcript.now_ms);
-        let prefix = |nodes: usize| match nodes {
-            0 => Tokens(0.0),
-            _ => transcript.preamble() + transcript.visible().take(nodes).map(|node| node.tokens).sum(),
-        };
-        let still_intact = if transcript.edit_rewrites_head() { 0 } else { intact.min(start) };
-        let billed_again = prefix(intact) - prefix(still_intact) - removed;
-
         let Prices { hit, miss, output } = self.prices;
         let lookup = transcript.lookups.output().at(output)
             + LOOKUP_READ.at(miss)
@@ -139,6 +143,7 @@ impl<'a> Market<'a> {
             Moment::AfterCommand => LOOKUPS_AFTER_COMMAND,
             Moment::InMidEdit => LOOKUPS_IN_MID_EDIT,
         };
-        billed_again.at(miss - hit) + lookup * ((lookups + more_lookups) * transcript.lookups.frequency())
+        transcript.billed_again(start, removed).at(miss - hit)
+            + lookup * ((lookups + more_lookups) * transcript.lookups.frequency())
     }
 }

@@ -20,8 +20,6 @@ const EXCERPT_BYTES: usize = 6_000;
 const COMMAND_BYTES: usize = 2_800;
 const PATH_BYTES: usize = 1_000;
 const SOURCE_BYTES: usize = 1_200;
-/// The share of those allowances left when the window is short.
-const SQUEEZED_SHARE: usize = 3;
 /// A step that writes a whole file uses too many words to trace each one.
 const MAX_TRACED_VALUES: usize = 64;
 
@@ -42,9 +40,9 @@ impl<'a> Note<'a> {
         layout: &Layout,
         state: Vec<Quote<'a>>,
         view: &mut View,
-        squeezed: bool,
+        share: f64,
     ) -> Self {
-        let allowance = |bytes: usize| if squeezed { bytes / SQUEEZED_SHARE } else { bytes };
+        let allowance = |bytes: usize| (bytes as f64 * share) as usize;
         let kept = kept_step(transcript, layout);
         let end = kept.unwrap_or(transcript.steps.len());
         let recent = end.saturating_sub(RECENT_STEPS)..end;
@@ -118,7 +116,8 @@ fn listed_paths(
         if call.id.nested.is_none() && matches!(call.action, Action::Search { .. } | Action::Shell(_)) {
             let output = call.text();
             let distinct: IndexSet<_> = paths_in(text::clip(&output, 8_000)).collect();
-            let new = distinct.into_iter().take(4 * PER_RESULT).filter(|path| admit(path, view, &mut left));
+            let shown = distinct.into_iter().filter(|path| transcript.has_shown(&call, path));
+            let new = shown.take(4 * PER_RESULT).filter(|path| admit(path, view, &mut left));
             paths.extend(new.take(PER_RESULT).map(str::to_owned));
         }
     }
@@ -154,7 +153,7 @@ fn sources<'a>(
         let found = results.iter().find_map(|(call, output)| Some((*call, output, output.find(value)?)));
         if let Some((call, output, at)) = found {
             let line = text::line_around(output, at..at + value.len(), text::SOURCE_LINE_BYTES);
-            if admit(line, view, &mut left) {
+            if transcript.has_shown(&call, line) && admit(line, view, &mut left) {
                 sources.push((call, line.to_owned()));
             }
         }

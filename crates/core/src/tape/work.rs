@@ -131,7 +131,7 @@ impl<'a> Work<'a> {
         });
         work.searches = Latest::of(searches, MAX_SEARCHES, |(pattern, ..)| *pattern)
             .map(|(pattern, path, found_nothing)| (pattern, path.map(|path| view.name(path)), found_nothing));
-        work.deeds = deeds(&calls, &mending(transcript, steps));
+        work.deeds = deeds(transcript, &calls, &mending(transcript, steps));
         work.command_paths = command_paths(&calls, &work.deeds.items, view);
         // A closing reply sums up what was said on the way.
         let is_summed_up = steps.last().is_some_and(|step| {
@@ -173,7 +173,7 @@ fn mending(transcript: &Transcript, steps: &[StepIx]) -> HashSet<CallId> {
 }
 
 /// Commands, failures and calls of other tools, each with an allowance of its own.
-fn deeds<'a>(calls: &[Call<'a>], mending: &HashSet<CallId>) -> Latest<Deed<'a>> {
+fn deeds<'a>(transcript: &Transcript, calls: &[Call<'a>], mending: &HashSet<CallId>) -> Latest<Deed<'a>> {
     #[derive(PartialEq)]
     enum Group {
         Failure,
@@ -206,20 +206,21 @@ fn deeds<'a>(calls: &[Call<'a>], mending: &HashSet<CallId>) -> Latest<Deed<'a>> 
         all.omitted += latest.omitted;
         all.items.extend(latest.items.into_iter().map(|call| Deed {
             call,
-            problem: (wanted == Group::Failure).then(|| problem_line(&call.text()).to_owned()),
+            problem: (wanted == Group::Failure).then(|| problem_line(transcript, &call)),
         }));
     }
     all.items.sort_by_key(|deed| deed.call.id);
     all
 }
 
-fn problem_line(output: &str) -> &str {
+fn problem_line(transcript: &Transcript, call: &Call<'_>) -> String {
+    let output = call.text();
     let lines = || output.lines().map(str::trim).filter(|line| !line.is_empty());
-    let is_marker = |line: &&str| line.starts_with('[') && line.ends_with(']');
-    lines()
-        .find(|line| PROBLEM.is_match(line))
-        .or_else(|| lines().rfind(|line| !is_marker(line)))
-        .unwrap_or_default()
+    let is_marker = |line: &str| line.starts_with('[') && line.ends_with(']');
+    let problems = lines().filter(|line| PROBLEM.is_match(line));
+    let mut candidates = problems.chain(lines().rev().filter(|line| !is_marker(line)));
+    let shown = candidates.find(|line| transcript.has_shown(call, text::clip(line, text::PROBLEM_BYTES)));
+    shown.unwrap_or_default().to_owned()
 }
 
 fn command_paths<'a>(calls: &[Call<'a>], listed: &[Deed<'a>], view: &View) -> Vec<&'a str> {

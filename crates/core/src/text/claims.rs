@@ -10,7 +10,7 @@ use crate::authority::{Extent, Kind};
 #[derive(Debug, Default)]
 pub(crate) struct Claims<'a> {
     pub quotes: Vec<Claim<'a>>,
-    /// The turns whose sources a recovery had no room for.
+    /// The turns whose sources there was no room for.
     pub left_out: Option<RangeInclusive<u32>>,
     /// What a recovery says besides its quotes and its fixed words.
     pub strays: Vec<&'a str>,
@@ -60,7 +60,7 @@ impl<'a> Claims<'a> {
                 claims.quotes.push(Claim { kind, turn, extent, text });
             } else if let Some(number) = line.strip_prefix(TURN_MARK).and_then(|number| number.parse().ok()) {
                 turn = number;
-            } else if let Some(mut turns) = line.strip_prefix(LEFT_OUT).filter(|_| is_recovery).map(numbers) {
+            } else if let Some(mut turns) = line.strip_prefix(LEFT_OUT).map(numbers) {
                 claims.left_out = Some(turns.next()?..=turns.next()?);
                 claims.has_locator |= line.ends_with(')');
             } else if block.is_none()

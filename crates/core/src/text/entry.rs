@@ -6,8 +6,9 @@ use stow_log::StepId;
 
 use super::Reach;
 use super::marks::{END_MARK, ENTRY_MARK, NOTE_MARK, TURN_MARK};
-use super::quote::{OPENING_BYTES, quote};
+use super::quote::{OPENING_BYTES, attachment_line, quote};
 use super::quoting::{one_line, span, word};
+use super::recovery::left_out_line;
 use crate::action::{Action, Exit, started_child};
 use crate::authority::{Extent, Kind, Quote};
 use crate::tape::{Deed, Detail, Note, PathName, Work};
@@ -16,20 +17,22 @@ use crate::transcript::{Item, Transcript};
 pub(crate) const COMMAND_BYTES: usize = 160;
 pub(crate) const REMARK_BYTES: usize = 240;
 const PATTERN_BYTES: usize = 100;
-const PROBLEM_BYTES: usize = 160;
+pub(crate) const PROBLEM_BYTES: usize = 160;
 const REPLY_OPENING_BYTES: usize = 480;
 
 /// An entry being put together from its end.
 pub(crate) struct Entry {
     covers: String,
     spans_turns: bool,
+    left_out: Option<String>,
     reach: Reach,
     parts: VecDeque<(u32, String)>,
     ends_with_reply: bool,
 }
 
 impl Entry {
-    pub fn covering(transcript: &Transcript, items: &[Item], reach: Reach) -> Self {
+    /// `left_out` are the turns of the quotes that there was no room for.
+    pub fn covering(transcript: &Transcript, items: &[Item], left_out: &[u32], reach: Reach) -> Self {
         let turn = |item: &Item| match *item {
             Item::Step(step) => transcript.steps[step].id.turn,
             Item::Message(node) => transcript.nodes[node].turn,
@@ -47,7 +50,15 @@ impl Entry {
             (Some(step), _) => format!("turn {first}, step {step}"),
             _ => format!("turn {first}, earlier messages"),
         };
-        Self { covers, spans_turns: first != last, reach, parts: VecDeque::new(), ends_with_reply: false }
+        let left_out = left_out_line(left_out, Some(reach));
+        Self {
+            covers,
+            spans_turns: first != last,
+            left_out,
+            reach,
+            parts: VecDeque::new(),
+            ends_with_reply: false,
+        }
     }
 
     pub fn prepend(&mut self, turn: u32, text: String, is_reply: bool) {
@@ -71,6 +82,7 @@ impl Entry {
         }
         let mark = if note.is_some() { NOTE_MARK } else { ENTRY_MARK };
         let mut text = format!("{mark}{}]\n", self.covers);
+        text.extend(self.left_out);
         let mut titled = None;
         for (turn, part) in &self.parts {
             if self.spans_turns && titled.replace(turn) != Some(turn) {
@@ -166,7 +178,7 @@ pub(crate) fn entry_quote(quoted: &Quote<'_>, detail: Detail, reach: Reach) -> S
     match (quoted.record.kind, detail) {
         (Kind::Reply, Detail::Bare) if quoted.extent != Extent::Whole => String::new(),
         (Kind::Reply, Detail::Full) => quote(quoted, REPLY_OPENING_BYTES, Some(reach)),
-        _ => quote(quoted, OPENING_BYTES, Some(reach)),
+        _ => quote(quoted, OPENING_BYTES, Some(reach)) + &attachment_line(quoted.record, false, Some(reach)),
     }
 }
 

@@ -32,7 +32,12 @@ pub fn kept_parts(fold: &str) -> impl Iterator<Item = &str> {
     pieces.map(|(at, piece)| if at == 0 { piece } else { piece.split_once(']').map_or("", |(_, rest)| rest) })
 }
 
-pub(crate) fn folded(Digest { shape, lines, kept }: &Digest<'_>, recall: &str) -> String {
+/// Stands for this many bytes inside a line.
+pub(crate) fn gap(bytes: usize) -> String {
+    format!("{GAP_MARK}{bytes} bytes]")
+}
+
+pub(crate) fn folded(Digest { shape, lines, kept, numbered }: &Digest<'_>, recall: &str) -> String {
     let mut text = format!(
         "{FOLD_MARK}{}, {} of {} lines shown. For the rest, {recall}; add \"grep\" or \"lines\" to narrow it]",
         name(*shape),
@@ -44,6 +49,7 @@ pub(crate) fn folded(Digest { shape, lines, kept }: &Digest<'_>, recall: &str) -
         match &lines[next..line] {
             [] => {}
             [""] => text.push('\n'),
+            hidden if line > *numbered => text += &format!("\n{GAP_MARK}{} lines]", hidden.len()),
             [_] => text += &format!("\n{GAP_MARK}line {line}]"),
             _ => text += &format!("\n{GAP_MARK}lines {}-{line}]", next + 1),
         }
@@ -51,7 +57,7 @@ pub(crate) fn folded(Digest { shape, lines, kept }: &Digest<'_>, recall: &str) -
         let (whole, mut at) = (lines[line], 0);
         for part in parts.iter().chain([&(whole.len()..whole.len())]) {
             if part.start > at {
-                text += &format!("{GAP_MARK}{} bytes]", part.start - at);
+                text += &gap(part.start - at);
             }
             text += &whole[part.clone()];
             at = part.end;

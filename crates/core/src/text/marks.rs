@@ -5,6 +5,8 @@ pub(crate) const NOTE_MARK: &str = "[stow v1 latest: ";
 pub(crate) const RECOVERY_MARK: &str = "[stow v1 restored: ";
 pub(crate) const FOLD_MARK: &str = "[stow v1 folded: ";
 pub(super) const END_MARK: &str = "[/stow]";
+/// In place of a line that a program saw and did not return.
+pub(crate) const WITHHELD: &str = "[not returned by your program]";
 pub(super) const TURN_MARK: &str = "# Turn ";
 
 pub(crate) fn is_from_a_later_version(text: &str) -> bool {

@@ -17,15 +17,21 @@ mod recovery;
 mod tools;
 
 pub(crate) use claims::{Claim, Claims};
-pub(crate) use entry::{COMMAND_BYTES, Entry, REMARK_BYTES, entry_quote, notice, unpaired_warning, work};
+pub(crate) use entry::{
+    COMMAND_BYTES, Entry, PROBLEM_BYTES, REMARK_BYTES, entry_quote, notice, unpaired_warning, work,
+};
 pub use errors::RecallError;
 pub use fold::kept_parts;
-pub(crate) use fold::{folded, repeated, shape_of_fold};
+pub(crate) use fold::{folded, gap, repeated, shape_of_fold};
 pub use locator::Reach;
-pub(crate) use marks::{ENTRY_MARK, FOLD_MARK, NOTE_MARK, holds_locator, is_from_a_later_version};
+pub(crate) use marks::{
+    ENTRY_MARK, FOLD_MARK, NOTE_MARK, RECOVERY_MARK, WITHHELD, holds_locator, is_from_a_later_version,
+};
 pub(crate) use note::{RECENT_COMMAND_BYTES, SOURCE_LINE_BYTES};
 pub use quote::excerpt;
-pub(crate) use quote::{ENDING_BYTES, OPENING_BYTES, attachment_line, quote, saved_by_reducing, todo_list};
+pub(crate) use quote::{
+    ENDING_BYTES, OPENING_BYTES, attachment_line, quote, saved_by_leaving_out, saved_by_reducing, todo_list,
+};
 pub use quoting::line_around;
 pub(crate) use quoting::{clip, one_line};
 pub use recalled::is_recalled;

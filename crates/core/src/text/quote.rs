@@ -4,7 +4,7 @@ use stow_log::Todo;
 
 use super::Reach;
 use super::quoting::{ending, fenced, one_line, opening, word};
-use crate::authority::{Extent, Kind, Quote, Status};
+use crate::authority::{Extent, Kind, Quote, Record, Status};
 
 pub(crate) const OPENING_BYTES: usize = 200;
 pub(crate) const ENDING_BYTES: usize = 600;
@@ -84,15 +84,20 @@ pub(crate) fn saved_by_reducing(quote: &Quote<'_>) -> usize {
     }
 }
 
-pub(crate) fn attachment_line(is_restored: bool) -> String {
-    format!(
-        "{ATTACHED}{}",
-        if is_restored {
-            "the images at the end of this message."
-        } else {
-            "an attachment, no longer shown."
-        }
-    )
+/// The same for leaving out a quote that is already reduced, or too short to be.
+pub(crate) fn saved_by_leaving_out(quote: &Quote<'_>) -> usize {
+    quote.record.text.len().min(OPENING_BYTES + LOCATOR_BYTES) + heading(quote).len()
+}
+
+/// What follows the quote of a message with attachments, from its line break on.
+pub(crate) fn attachment_line(record: &Record, is_restored: bool, reach: Option<Reach>) -> String {
+    let call = reach.and_then(|reach| reach.locate(record.place)).filter(|_| !record.images.is_empty());
+    match call {
+        _ if is_restored => format!("\n{ATTACHED}the images at the end of this message."),
+        Some(call) => format!("\n{ATTACHED}images, no longer shown: {call}"),
+        None if record.images.is_empty() && !record.has_other_attachment => String::new(),
+        None => format!("\n{ATTACHED}an attachment, no longer shown."),
+    }
 }
 
 pub(crate) fn todo_list(todos: &[Todo]) -> String {

@@ -36,7 +36,8 @@ impl Page {
         Self { title: format!("turn {turn}, step {step}"), ..Self::default() }
     }
 
-    pub fn add_message(&mut self, message: &Message, is_delegated_prompt: bool) {
+    /// Its pictures come along if it `is_hidden`.
+    pub fn add_message(&mut self, message: &Message, is_hidden: bool, is_delegated_prompt: bool) {
         let author = match message.source() {
             Some(Source::User) if is_delegated_prompt => "Your parent agent wrote".to_owned(),
             Some(Source::User) => "The user wrote".to_owned(),
@@ -44,7 +45,11 @@ impl Page {
             other => format!("Context from {} (not the user)", word(other.map_or("the host", Source::name))),
         };
         self.quote(&author, &message.text());
-        if message.has_opaque() || message.images().next().is_some() {
+        if is_hidden && message.images().next().is_some() {
+            self.images.extend(message.images().cloned());
+            self.body += "Its images come with the last page.\n";
+        }
+        if message.has_opaque() {
             self.body += "It also had an attachment, which cannot be shown here.\n";
         }
     }

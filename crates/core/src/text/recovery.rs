@@ -1,7 +1,5 @@
 //! The message that restores hidden authority.
 
-use std::ops::RangeInclusive;
-
 use super::Reach;
 use super::marks::{END_MARK, RECOVERY_MARK, TURN_MARK};
 use crate::authority::Place;
@@ -16,26 +14,24 @@ pub(crate) const RECOVERY_FRAME_BYTES: usize = GUIDE.len() + 200;
 /// More than the lines around one quote.
 pub(crate) const QUOTE_FRAME_BYTES: usize = TURN_MARK.len() + 12;
 
-/// `quotes` are in time order, each with its turn.
-pub(crate) fn recovery(
-    quotes: &[(u32, String)],
-    left_out: Option<RangeInclusive<u32>>,
-    reach: Option<Reach>,
-) -> String {
-    let turns = || {
-        quotes
-            .iter()
-            .map(|(turn, _)| *turn)
-            .chain(left_out.iter().flat_map(|turns| [*turns.start(), *turns.end()]))
-    };
+/// The line that stands for the quotes of these turns, if there are any.
+pub(super) fn left_out_line(turns: &[u32], reach: Option<Reach>) -> Option<String> {
+    let (first, last) = (turns.iter().min()?, turns.iter().max()?);
+    let call = reach.and_then(|reach| reach.locate(Place::Turn(*first)));
+    let advice = call.map_or_default(|call| format!("; recall each, e.g. {call}"));
+    Some(format!("{LEFT_OUT}{first}-{last}{advice}\n"))
+}
+
+/// `quotes` are in time order, each with its turn. `left_out` are the turns of those that did not fit.
+pub(crate) fn recovery(quotes: &[(u32, String)], left_out: &[u32], reach: Option<Reach>) -> String {
+    let turns = || quotes.iter().map(|(turn, _)| *turn).chain(left_out.iter().copied());
     let (first, last) = (turns().min().unwrap_or(0), turns().max().unwrap_or(0));
     let covers = if first == last { format!("turn {first}") } else { format!("turns {first}-{last}") };
-    let mut text = format!("{RECOVERY_MARK}{covers}]\n{GUIDE}\n");
-    if let Some(turns) = left_out {
-        let call = reach.and_then(|reach| reach.locate(Place::Turn(*turns.start())));
-        let advice = call.map(|call| format!("; recall each, e.g. {call}")).unwrap_or_default();
-        text += &format!("{LEFT_OUT}{}-{}{advice}\n", turns.start(), turns.end());
+    let mut text = format!("{RECOVERY_MARK}{covers}]\n");
+    if !quotes.is_empty() {
+        text.extend([GUIDE, "\n"]);
     }
+    text.extend(left_out_line(left_out, reach));
     let mut titled = None;
     for (turn, quote) in quotes {
         if first != last && titled.replace(turn) != Some(turn) {

@@ -26,7 +26,8 @@ impl Lookups {
         self.seals += 1.0;
     }
 
-    pub(super) fn finished(&mut self, call: &Call<'_>, nodes: &[Node], steps: &[Step]) {
+    /// True if this call makes its step a look-up.
+    pub(super) fn finished(&mut self, call: &Call<'_>, nodes: &[Node], steps: &[Step]) -> bool {
         let earlier = call.action.is_reading().then(|| self.reads.insert(call.request(), call.id)).flatten();
         let reads_again = (earlier.map(|id| Call::at(nodes, steps, id)))
             .is_some_and(|earlier| !earlier.is_in_view && earlier.text() == call.text());
@@ -36,6 +37,7 @@ impl Lookups {
             self.count += 1.0;
             self.output += usage.map_or(USUAL_OUTPUT, |usage| Tokens(usage.output as f64));
         }
+        is_lookup
     }
 
     /// How many times more often than usual this model looks things up after a seal. Never under 1.

@@ -1,7 +1,9 @@
 //! Everything a session has said, indexed as events arrive, and what of it is on the surface.
 
 mod call;
+mod copies;
 mod lookups;
+mod sizes;
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -12,16 +14,14 @@ use stow_log::{
 
 pub(crate) use self::call::{Call, CallId};
 use self::lookups::Lookups;
+use crate::account::Account;
 use crate::action::{Action, parse_arguments};
 use crate::authority::Ledger;
 use crate::cache::Cache;
 use crate::fold::Habits;
-use crate::{Tokens, recall, text};
-
-/// Role markers and separators around each block.
-pub(crate) const BLOCK_FRAMING: Tokens = Tokens(3.0);
-/// The size of an image is not in the log's text; this is a typical screenshot.
-pub(crate) const IMAGE: Tokens = Tokens(1000.0);
+use crate::limits::{Evidence, Meter};
+use crate::size::Size;
+use crate::{Act, Tokens, hides_text, recall, text};
 
 /// A position in [`Transcript::nodes`].
 pub(crate) type NodeIx = usize;
@@ -41,7 +41,7 @@ pub(crate) enum Item {
 pub(crate) struct Node {
     pub seq: Seq,
     pub message: Message,
-    pub tokens: Tokens,
+    pub size: Size,
     /// A message between two turns belongs to the one just ended.
     pub turn: u32,
     /// The step of a reply or a result, shortened copies included.
@@ -51,6 +51,10 @@ pub(crate) struct Node {
     /// What an entry of Stow's stands for, while it is on the surface.
     pub covers: Vec<Item>,
     pub is_visible: bool,
+    /// For a message that took the place of a single other, the first in that line.
+    original: Option<NodeIx>,
+    /// It holds signed reasoning that its provider may refuse after a changed prefix.
+    pub is_bound: bool,
 }
 
 /// One reply, with the results of its calls.
@@ -67,6 +71,10 @@ pub(crate) struct CallRecord {
     action: Action,
     /// The original, never a shortened copy.
     result: Option<NodeIx>,
+    /// The shortened copy that the model got in its place, if it did.
+    shortened: Option<NodeIx>,
+    /// Another plugin has changed the result, which `result` now holds as changed.
+    is_rewritten: bool,
     nested: Vec<(NestedCall, Action)>,
 }
 
@@ -92,19 +100,23 @@ pub(crate) struct Transcript {
     pub cache: Cache,
     /// Tools were added in mid-history. The next replacement moves them to the head of the request.
     pub late_tools: bool,
-    /// The provider's count over our estimate, for the last request.
-    pub token_scale: f64,
+    pub meter: Meter,
+    pub evidence: Evidence,
+    pub account: Account,
     /// The time of the latest event.
     pub now_ms: i64,
-    /// The size of a request that this route refused as too large.
-    pub refused_size: Option<Tokens>,
     /// Some text of Stow's in the log sends the model to a recall tool.
     pub holds_locator: bool,
     /// The call that the latest event gave its result.
     pub just_finished: Option<CallId>,
     /// No request has carried the latest step's results.
     results_are_unsent: bool,
-    surface_tokens: Tokens,
+    /// Why the host began its latest compaction.
+    compaction: sizes::Trigger,
+    surface_size: Size,
+    preamble: Size,
+    /// The recall tools' share of that.
+    schemas: Tokens,
     step_index: HashMap<StepId, StepIx>,
 }
 
@@ -123,18 +135,24 @@ impl Transcript {
             window: None,
             cache: Cache::default(),
             late_tools: false,
-            token_scale: 1.0,
+            meter: Meter::default(),
+            evidence: Evidence::default(),
+            account: Account::default(),
             now_ms: 0,
-            refused_size: None,
             holds_locator: false,
             just_finished: None,
             results_are_unsent: false,
-            surface_tokens: Tokens(0.0),
+            compaction: sizes::Trigger::Human,
+            surface_size: Size::default(),
+            preamble: Size::default(),
+            schemas: Tokens(0.0),
             step_index: HashMap::new(),
         }
     }
 
     pub fn apply(&mut self, event: Event) -> Result<(), Cause> {
+        self.now_ms = event.time;
+        self.measure(&event.body);
         let replaced = match &event.body {
             Body::Message(message) => {
                 Some(self.surface.place(event.seq, &message.placement, self.nodes.len())?)
@@ -143,9 +161,9 @@ impl Transcript {
         };
         let hidden: Vec<_> =
             replaced.iter().flat_map(|replaced| &replaced.hidden).map(|(seq, _)| *seq).collect();
-        self.ledger.apply(&event, &hidden);
+        let effect = self.ledger.apply(&event, &hidden);
+        self.mask_everywhere(&effect.masks);
         self.header.seed.observe(&event);
-        self.now_ms = event.time;
         self.just_finished = None;
         match (event.body, replaced) {
             (Body::Message(message), Some(replaced)) => self.add_message(event.seq, message, replaced),
@@ -155,9 +173,8 @@ impl Transcript {
                 self.results_are_unsent = false;
             }
             (Body::StepStart(_), _) => self.results_are_unsent = false,
-            (Body::Attempt { status: Some(413) }, _) => self.refused_size = Some(self.context()),
             (Body::Nested(call), _) => self.add_nested(call),
-            (Body::Request(request), _) => self.set_request(request),
+            (Body::Request(request), _) => self.request = request,
             (Body::Window(window), _) => self.window = window,
             _ => {}
         }
@@ -177,24 +194,24 @@ impl Transcript {
         self.step_index.get(&id).copied()
     }
 
+    pub fn node_at(&self, seq: Seq) -> Option<&Node> {
+        self.nodes.binary_search_by_key(&seq, |node| node.seq).ok().map(|ix| &self.nodes[ix])
+    }
+
     pub fn reply_of(&self, step: StepIx) -> &Message {
         &self.nodes[self.steps[step].reply].message
     }
 
-    pub fn visible(&self) -> impl DoubleEndedIterator<Item = &Node> + ExactSizeIterator {
+    pub fn visible(&self) -> impl DoubleEndedIterator<Item = &Node> + ExactSizeIterator + Clone {
         self.surface.nodes().iter().map(|(_, node)| &self.nodes[*node])
     }
 
-    /// What a request carries outside the surface.
-    pub fn preamble(&self) -> Tokens {
-        Tokens::of_bytes(self.request.tools.len() + self.request.system.as_ref().map_or(0, String::len))
+    /// The recoveries in view, with their positions.
+    pub fn recoveries(&self) -> impl DoubleEndedIterator<Item = (usize, &Node)> {
+        self.visible().enumerate().filter(|(_, node)| Act::of(&node.message) == Some(Act::Restore))
     }
 
-    pub fn context(&self) -> Tokens {
-        self.preamble() + self.surface_tokens
-    }
-
-    pub fn on_deepseek(&self) -> bool {
+    fn on_deepseek(&self) -> bool {
         self.request.provider.starts_with("deepseek")
             || self.request.model.to_lowercase().contains("deepseek")
     }
@@ -208,18 +225,6 @@ impl Transcript {
         self.late_tools || prompts.next_back().is_some_and(|latest| Some(&latest.message.blocks) != head)
     }
 
-    fn set_request(&mut self, request: Request) {
-        let old = &self.request;
-        if (&old.provider, &old.model) != (&request.provider, &request.model) {
-            self.cache = Cache::default();
-            self.refused_size = None;
-        } else if (&old.system, &old.tools, &old.effort) != (&request.system, &request.tools, &request.effort)
-        {
-            self.cache.broken_at(0);
-        }
-        self.request = request;
-    }
-
     fn add_message(&mut self, seq: Seq, message: Message, replaced: Replaced<NodeIx>) {
         let ix = self.nodes.len();
         let step = match &message.role {
@@ -228,12 +233,12 @@ impl Transcript {
             _ => None,
         };
         let is_stows = message.source() == Some(&Source::Stow);
-        self.holds_locator |= is_stows && text::holds_locator(&message.text());
+        self.holds_locator |= hides_text(&message);
         let mut covers = Vec::new();
         for &(_, hidden) in &replaced.hidden {
             let node = &mut self.nodes[hidden];
             node.is_visible = false;
-            self.surface_tokens = self.surface_tokens - node.tokens;
+            self.surface_size -= node.size;
             match (&node.message.role, node.step) {
                 _ if !is_stows => node.covers = Vec::new(),
                 (Role::Assistant(_), Some(step)) => covers.push(Item::Step(step)),
@@ -241,27 +246,35 @@ impl Transcript {
                 _ => covers.append(&mut node.covers),
             }
         }
-        let tokens = message.blocks.iter().map(|block| estimate(&message.role, block)).sum();
-        let (turn, born) = (self.turn(), self.steps.len());
-        self.surface_tokens += tokens;
-        self.nodes.push(Node { seq, message, tokens, turn, step, born, covers, is_visible: true });
-        let Some(&(_, first_hidden)) = replaced.hidden.first() else { return self.index_original(ix) };
-        self.cache.broken_at(replaced.position);
+        let original = match replaced.hidden[..] {
+            [(_, hidden)] => self.nodes[hidden].original.or(Some(hidden)),
+            _ => None,
+        };
+        let (size, turn, born) = (Size::of(&message), self.turn(), self.steps.len());
+        let is_bound = !self.on_deepseek() && message.reply().is_some_and(|reply| reply.signed);
+        self.surface_size += size;
+        self.nodes.push(Node {
+            seq,
+            message,
+            size,
+            turn,
+            step,
+            born,
+            covers,
+            is_visible: true,
+            original,
+            is_bound,
+        });
+        self.measure_placed(ix, &replaced);
+        match replaced.hidden[..] {
+            [] => return self.index_original(ix),
+            [(_, hidden)] => self.index_copy(ix, hidden),
+            _ => {}
+        }
         self.late_tools = false;
-        self.index_replacement(ix, first_hidden);
-    }
-
-    fn index_replacement(&mut self, ix: NodeIx, original: NodeIx) {
-        let node = &self.nodes[ix];
-        let start = node.message.texts().next().unwrap_or_default();
-        if node.message.source() == Some(&Source::Stow) && start.starts_with(text::NOTE_MARK) {
+        let message = &self.nodes[ix].message;
+        if is_stows && message.texts().next().is_some_and(|start| start.starts_with(text::NOTE_MARK)) {
             self.lookups.sealed();
-        } else if let Some((step, shape)) = node.step.zip(text::shape_of_fold(start))
-            && let Some(call) = self.steps[step].calls.iter().position(|call| call.result == Some(original))
-        {
-            self.habits
-                .folded(&Call::at(&self.nodes, &self.steps, CallId { step, call, nested: None }), shape);
-            self.holds_locator = true;
         }
     }
 
@@ -276,6 +289,7 @@ impl Transcript {
                 if let Some(id) = node.step.and_then(|step| self.open_call(step, call_id)) {
                     self.steps[id.step].calls[id.call].result = Some(ix);
                     self.index_finished(id);
+                    self.withhold_unshown(id);
                 }
             }
         }
@@ -289,14 +303,15 @@ impl Transcript {
                 Block::Call(call) => Some((block, Action::of(&call.name, &parse_arguments(&call.arguments)))),
                 _ => None,
             })
-            .map(|(block, action)| CallRecord { block, action, result: None, nested: Vec::new() })
+            .map(|(block, action)| CallRecord {
+                block,
+                action,
+                result: None,
+                shortened: None,
+                is_rewritten: false,
+                nested: Vec::new(),
+            })
             .collect();
-        let request = self.context() - node.tokens;
-        if let Some(usage) = reply.usage {
-            self.token_scale = usage.input() as f64 / request.0.max(1.0);
-        }
-        self.refused_size = self.refused_size.filter(|refused| *refused > request);
-        self.cache.replied(self.surface.nodes().len(), reply.usage, self.now_ms);
         self.results_are_unsent = true;
 
         let step = self.steps.len();
@@ -328,18 +343,9 @@ impl Transcript {
         if call.succeeded() {
             let recalled = recall::results_asked_for(self, &call);
             self.habits.finished(&call, recalled.into_iter(), |id| Call::at(&self.nodes, &self.steps, id));
-            self.lookups.finished(&call, &self.nodes, &self.steps);
+            if self.lookups.finished(&call, &self.nodes, &self.steps) {
+                self.account.was_lookup();
+            }
         }
     }
-}
-
-/// About how many tokens one block of a message adds to a request.
-pub fn estimate(role: &Role, block: &Block) -> Tokens {
-    let content = match block {
-        Block::Text(text) | Block::Reasoning(text) => Tokens::of_bytes(text.len()),
-        Block::Call(call) => Tokens::of_bytes(call.name.len() + call.arguments.len()),
-        Block::Opaque(_) if *role == Role::Developer => Tokens(0.0),
-        Block::Image(_) | Block::Opaque(_) => IMAGE,
-    };
-    content + BLOCK_FRAMING
 }

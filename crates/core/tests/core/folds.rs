@@ -181,7 +181,7 @@ fn a_result_that_was_sent_is_never_folded() {
     let mut stream = started();
     stream.step("", [bash("make", build_log("a"))]);
     stream.push(Body::StepStart(stream.at));
-    stream.push(Body::Attempt { status: Some(500) });
+    stream.push(Body::Attempt(stow_log::Failure::Other));
     assert_eq!(stream.session.before_request(stream.reach).edits, []);
 }
 

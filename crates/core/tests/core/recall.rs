@@ -62,7 +62,7 @@ fn bad_arguments_get_errors_to_act_on() {
         (Tool::RecallSearch, json!({"q": "x"})),
         (Tool::ExpandResult, json!({})),
         (Tool::ExpandResult, json!({"seq": 7})),
-        (Tool::ExpandResult, json!({"seq": 0, "formatVersion": 4})),
+        (Tool::ExpandResult, json!({"seq": 1, "formatVersion": 4})),
         (Tool::ExpandResult, json!({"turn": 1, "step": 1, "call": 3})),
         (Tool::ExpandResult, json!({"turn": 1, "step": 1, "grep": "(?=x)"})),
         (Tool::ExpandResult, json!({"turn": 1, "step": 1, "lines": "b-a"})),

@@ -18,7 +18,7 @@ fn chat(stream: &mut Stream, prompt: &str, reply: &str) {
 fn prune(stream: &mut Stream, holding: &str) {
     let at = stream.surface.nodes().iter().rposition(|(_, node)| node.text().contains(holding)).unwrap();
     let role = stream.surface.nodes()[at].1.role.clone();
-    stream.replace(at..at + 1, role, "[pruned]");
+    stream.replace(at..at + 1, role, "[... tool result middle pruned ...]");
 }
 
 #[test]
@@ -110,23 +110,32 @@ fn only_a_real_loss_triggers_one_and_only_once() {
 }
 
 #[test]
-fn an_inherited_replacement_triggers_nothing_and_a_users_fork_is_no_delegation() {
-    let header = json!({"version": 4, "id": "f", "parentSession": "p", "isSeeded": true});
-    let mut stream = Stream::with(json!({}), header, "deepseek-flash");
-    chat(&mut stream, "The parent's task.", "Done.");
-    stream.compact();
-    stream.push(Body::SeedEnd { inherited: true });
-    chat(&mut stream, "The fork's task.", "Done.");
-    assert_eq!(stream.edits, []);
-    stream.compact();
-    assert!(stream.next_request().contains("The user wrote (turn completed):\n```\nThe fork's task."));
+fn a_users_fork_gets_back_what_its_parent_lost_and_a_child_does_after_its_first_reply() {
+    for is_child in [false, true] {
+        let origin = is_child.then_some("subagent");
+        let header =
+            json!({"version": 4, "id": "f", "parentSession": "p", "isSeeded": true, "origin": origin});
+        let mut stream = Stream::with(json!({}), header, "deepseek-flash");
+        chat(&mut stream, "The parent's task.", "Done.");
+        stream.compact();
+        stream.push(Body::SeedEnd { inherited: true });
+        let restored = "The user wrote (turn completed):\n```\nThe parent's task.";
+        assert_eq!(stream.next_request().contains(restored), !is_child);
+        assert_eq!(stream.next_request().matches(restored).count(), 1);
+    }
 }
 
 #[test]
 fn an_answer_given_inside_a_program_is_restored() {
     let mut stream = alone();
     stream.prompt("Ask me.");
-    stream.step("", [Call { result: None, ..call("run_code", json!({"code": "ask()"}), "") }]);
+    stream.step(
+        "",
+        [Call {
+            result: None,
+            ..call("run_code", json!({"code": "return ask([{id: 'db', question: 'Which one?'}])"}), "")
+        }],
+    );
     let (name, arguments) = (
         "ask_user_question".into(),
         json!({"questions": [{"id": "db", "question": "Which one?"}]}).to_string(),
@@ -178,7 +187,7 @@ fn over_the_bound_children_give_way_before_the_human_and_pastes_before_tasks() {
 
 #[test]
 fn thousands_of_prompts_and_a_small_window_still_give_one_bounded_recovery() {
-    for (window, bound) in [(None, MAX_RECOVERY_BYTES), (Some(4_000), 6_000)] {
+    for (window, bound) in [(None, MAX_RECOVERY_BYTES), (Some(8_000), 8_000)] {
         let mut stream = alone();
         stream.push(Body::Window(window));
         (1..=2_000).for_each(|turn| {

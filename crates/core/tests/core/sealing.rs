@@ -75,7 +75,11 @@ fn nested_calls_are_evidence_and_unseen_file_text_is_not_copied() {
         "",
         [Call {
             result: None,
-            ..call("run_code", json!({"code": "await rotate()", "description": "Rotate"}), "")
+            ..call(
+                "run_code",
+                json!({"code": "await rotate('.env', 'make deploy')", "description": "Rotate"}),
+                "",
+            )
         }],
     );
     for inner in [

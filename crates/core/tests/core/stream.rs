@@ -52,7 +52,12 @@ pub fn source(name: &str, lines: usize) -> String {
 }
 
 pub fn message(role: Role, text: &str) -> Message {
-    Message { role, blocks: vec![Block::Text(text.to_owned())], placement: Placement::Append, has_id: true }
+    Message {
+        role,
+        blocks: vec![Block::Text(text.to_owned())],
+        placement: Placement::Append,
+        id: Some(String::new()),
+    }
 }
 
 pub struct Stream {

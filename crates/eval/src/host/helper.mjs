@@ -2,7 +2,6 @@
 // which the SDK protocol lacks. It speaks JSON-RPC lines to the driver over loopback.
 import { randomUUID } from 'node:crypto'
 import { connect, createServer } from 'node:net'
-import { createInterface } from 'node:readline'
 import { pipeline } from 'node:stream'
 
 export const name = 'stow-eval-helper'
@@ -74,18 +73,29 @@ export async function apply(ctx, { port, bridges, temperature }) {
     async compact({ session }) {
       return Boolean(await ctx.get('compaction').compactNow(agentOf(session), signal))
     },
+    async fork({ session }) {
+      return (await ctx.get('sessionController').fork({ sessionId: session })).sessionId
+    },
     async webPrompt({ session, content, cwd }) {
       const controller = await new Promise(resolve => ctx.inject(['sessionController'], ready => resolve(ready.sessionController)))
       if (!ctx.agents.get(session)) await controller.create({ sessionId: session, cwd })
       await controller.prompt({ sessionId: session, requestId: randomUUID(), mode: 'queue', content }, signal)
     },
   }
-  createInterface({ input: socket }).on('error', () => {}).on('line', async line => {
+  /** @param {string} line */
+  async function obey(line) {
     const { id, method, params } = JSON.parse(line)
     try {
       send({ id, result: await methods[method](params) ?? null })
     } catch (error) {
       send({ id, error: { message: String(error?.message ?? error) } })
     }
+  }
+  // Not `readline`, which also ends a line at U+2028, as JSON does not.
+  let rest = ''
+  socket.setEncoding('utf8').on('data', text => {
+    const lines = (rest + text).split('\n')
+    rest = lines.pop()
+    lines.forEach(obey)
   })
 }

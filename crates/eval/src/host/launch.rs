@@ -42,6 +42,8 @@ pub struct Launch {
     pub model: Option<String>,
     /// A small context window, to bring the host's compaction forward. `None` keeps the host's defaults.
     pub window: Option<u64>,
+    /// With a `window`: further models that the host knows, each with its own.
+    pub other_models: Vec<(String, u64)>,
     /// With a `window`: leave the host's compaction as it is, instead of fitting it to a tiny window.
     pub keeps_compaction_defaults: bool,
     pub max_tokens: Option<u64>,
@@ -135,14 +137,21 @@ impl Launch {
 
     fn llm(&self, runtime: &Runtime) -> Value {
         let Some(window) = self.window else { return json!({}) };
-        let mut model = json!({"id": self.model(runtime), "contextWindow": window});
-        if runtime.release.format >= Format::V3 {
-            model["systemPromptUpdate"] = json!("in-history");
-        }
-        if runtime.release.format >= Format::V4 {
-            model["toolUpdate"] = json!("addition-only");
-        }
-        json!({"maxTokens": self.max_tokens.unwrap_or(1000), "models": [model]})
+        let describe = |(id, window): (&str, u64)| {
+            let mut model = json!({"id": id, "contextWindow": window});
+            if runtime.release.format >= Format::V3 {
+                model["systemPromptUpdate"] = json!("in-history");
+            }
+            if runtime.release.format >= Format::V4 {
+                model["toolUpdate"] = json!("addition-only");
+                model["inputModalities"] = json!(["text", "image"]);
+            }
+            model
+        };
+        let others = self.other_models.iter().map(|(id, window)| (id.as_str(), *window));
+        let models: Vec<_> =
+            [(self.model(runtime), window)].into_iter().chain(others).map(describe).collect();
+        json!({"maxTokens": self.max_tokens.unwrap_or(1000), "models": models})
     }
 
     fn compaction(&self, runtime: &Runtime) -> Value {

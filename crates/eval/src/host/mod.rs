@@ -147,6 +147,12 @@ impl Host {
         self.wait(|line| line.turn_ends.get(session).filter(|_| !line.running.contains(session)).cloned())
     }
 
+    /// Whether the turn of the session's last prompt has ended, without waiting.
+    pub fn has_ended_turn(&mut self, session: &str) -> Result<bool> {
+        while self.line.receive(Duration::ZERO)? {}
+        Ok(self.line.turn_ends.contains_key(session))
+    }
+
     /// Waits until every session, children included, is idle and stays so.
     pub fn settle(&mut self) -> Result<()> {
         loop {
@@ -186,6 +192,11 @@ impl Host {
         }
         self.resumed_by_helper.insert(session.to_owned());
         self.ask_helper("resume", &json!({"session": session, "route": self.route})).map(drop)
+    }
+
+    /// Does what the web page's button does, and returns the new session's id.
+    pub fn fork(&mut self, session: &str) -> Result<String> {
+        Ok(serde_json::from_value(self.ask_helper("fork", &json!({"session": session}))?)?)
     }
 
     /// Runs a slash command and returns its text.

@@ -14,9 +14,9 @@ use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use serde_json::json;
 
-use self::meter::Meter;
+pub use self::meter::Meter;
 pub(crate) use self::reply::OVERFLOW;
-pub use self::reply::Reply;
+pub use self::reply::{Metering, Reply};
 pub use self::request::{Part, Request};
 use crate::loopback::Loopback;
 
@@ -29,13 +29,21 @@ pub struct Model(Loopback);
 struct State<F> {
     script: F,
     meter: Meter,
+    metering: Metering,
     calls_made: u64,
 }
 
 impl Model {
     /// `script` answers one request at a time, in order of arrival.
     pub fn start(script: impl FnMut(&Request) -> Reply + Send + 'static) -> Result<Self> {
-        let state = Arc::new(Mutex::new(State { script, meter: Meter::default(), calls_made: 0 }));
+        Self::with_metering(Metering::Exact, script)
+    }
+
+    pub fn with_metering(
+        metering: Metering,
+        script: impl FnMut(&Request) -> Reply + Send + 'static,
+    ) -> Result<Self> {
+        let state = Arc::new(Mutex::new(State { script, meter: Meter::default(), metering, calls_made: 0 }));
         let answer = async move |uri: Uri, headers: HeaderMap, body: Bytes| {
             state.lock().unwrap_or_else(PoisonError::into_inner).answer(uri.path(), &headers, &body)
         };
@@ -49,6 +57,10 @@ impl Model {
 
 impl<F: FnMut(&Request) -> Reply> State<F> {
     fn answer(&mut self, path: &str, headers: &HeaderMap, body: &[u8]) -> Response {
+        // Without a place to upload pictures to, the host sends them inline.
+        if !path.ends_with("/messages") && !path.ends_with("/completions") {
+            return refusal(404, "no such endpoint");
+        }
         let request = match Request::parse(headers, body) {
             Ok(request) => request,
             Err(error) => return refusal(400, &error.to_string()),
@@ -63,9 +75,12 @@ impl<F: FnMut(&Request) -> Reply> State<F> {
                 *id = format!("call_{}", self.calls_made);
             }
         }
-        let usage = self.meter.bill(&request.parts, &parts);
+        let usage = self.meter.bill(&request, &parts);
         let stream = if path.ends_with("/messages") { reply::messages_stream } else { reply::chat_stream };
-        ([(CONTENT_TYPE.as_str(), "text/event-stream"), (SCRIPTED_HEADER, "1")], stream(&parts, usage))
+        (
+            [(CONTENT_TYPE.as_str(), "text/event-stream"), (SCRIPTED_HEADER, "1")],
+            stream(&parts, usage, self.metering),
+        )
             .into_response()
     }
 }

@@ -18,6 +18,15 @@ pub enum Reply {
     },
 }
 
+/// How the endpoint reports what it has billed. Gateways do each of these.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Metering {
+    Exact,
+    Missing,
+    /// The prompt's count leaves out the hits where the protocol includes them, and the reverse.
+    HitsMisplaced,
+}
+
 impl Reply {
     pub fn say(text: impl Into<String>) -> Self {
         Self::Parts(vec![Part::Assistant(text.into())])
@@ -51,8 +60,15 @@ fn makes_calls(parts: &[Part]) -> bool {
     parts.iter().any(|part| matches!(part, Part::Call { .. }))
 }
 
-pub(super) fn messages_stream(parts: &[Part], usage: Usage) -> String {
-    let input = json!({"input_tokens": usage.miss, "cache_read_input_tokens": usage.hit, "output_tokens": 0});
+pub(super) fn messages_stream(parts: &[Part], usage: Usage, metering: Metering) -> String {
+    let input = if metering == Metering::HitsMisplaced { usage.input() } else { usage.miss };
+    let [input, output] = match metering {
+        Metering::Missing => [json!({}), json!({})],
+        _ => [
+            json!({"input_tokens": input, "cache_read_input_tokens": usage.hit, "output_tokens": 0}),
+            json!({"output_tokens": usage.output}),
+        ],
+    };
     let mut events = vec![json!({"type": "message_start", "message": {"usage": input}})];
     for (index, part) in parts.iter().enumerate() {
         let (block, delta) = match part {
@@ -76,7 +92,7 @@ pub(super) fn messages_stream(parts: &[Part], usage: Usage) -> String {
     }
     let stop = if makes_calls(parts) { "tool_use" } else { "end_turn" };
     events.extend([
-        json!({"type": "message_delta", "delta": {"stop_reason": stop}, "usage": {"output_tokens": usage.output}}),
+        json!({"type": "message_delta", "delta": {"stop_reason": stop}, "usage": output}),
         json!({"type": "message_stop"}),
     ]);
     let frame =
@@ -84,7 +100,7 @@ pub(super) fn messages_stream(parts: &[Part], usage: Usage) -> String {
     events.iter().map(frame).collect()
 }
 
-pub(super) fn chat_stream(parts: &[Part], usage: Usage) -> String {
+pub(super) fn chat_stream(parts: &[Part], usage: Usage, metering: Metering) -> String {
     let mut calls = 0..;
     let mut delta = |part: &Part| match part {
         Part::Call { id, name, arguments } => {
@@ -94,15 +110,16 @@ pub(super) fn chat_stream(parts: &[Part], usage: Usage) -> String {
         Part::Reasoning(text) => json!({"reasoning_content": text}),
         other => json!({"content": other.text()}),
     };
-    let last = json!({
-        "choices": [{"index": 0, "delta": {}, "finish_reason": if makes_calls(parts) { "tool_calls" } else { "stop" }}],
-        "usage": {
-            "prompt_tokens": usage.input(),
+    let finish = if makes_calls(parts) { "tool_calls" } else { "stop" };
+    let mut last = json!({"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]});
+    if metering != Metering::Missing {
+        last["usage"] = json!({
+            "prompt_tokens": if metering == Metering::HitsMisplaced { usage.miss } else { usage.input() },
             "completion_tokens": usage.output,
             "prompt_cache_hit_tokens": usage.hit,
             "prompt_cache_miss_tokens": usage.miss,
-        },
-    });
+        });
+    }
     let chunks =
         parts.iter().map(|part| json!({"choices": [{"index": 0, "delta": delta(part)}]})).chain([last]);
     chunks.map(|chunk| format!("data: {chunk}\n\n")).collect::<String>() + "data: [DONE]\n\n"

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::env;
 
+use anstream::eprintln;
 use anyhow::Result;
 use jiff::Timestamp;
 use serde::Serialize;

@@ -4,8 +4,10 @@ use serde::de::{DeserializeSeed, Error as _, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::message::{Carrier, WireBlock, WireUsage};
-use crate::{Block, Body, Goal, NestedCall, Request, Role, StepId, Todo, Usage};
+use super::failure::Streamed;
+use super::message::{Carrier, WireBlock};
+use super::usage::WireUsage;
+use crate::{Block, Body, Failure, Goal, NestedCall, Request, Role, StepId, Todo};
 
 /// The host's other event types, across all formats.
 const UNUSED_TYPES: &[&str] = &[
@@ -16,9 +18,7 @@ const UNUSED_TYPES: &[&str] = &[
     "approval/policy",
     "command/done",
     "compact/prune",
-    "compact/start",
     "compaction/prune",
-    "compaction/start",
     "deliverables/presented",
     "feedback/message-delete",
     "feedback/message-put",
@@ -78,7 +78,10 @@ impl<'de> DeserializeSeed<'de> for Data<'_> {
         let message =
             |built: Result<_, &'static str>| built.map(Body::Message).map_err(D::Error::missing_field);
         Ok(match self.0 {
-            "assistant/chunk" => skip(data, Body::Chunks(1))?,
+            // In format 0 a failed attempt leaves nothing but its chunks.
+            "assistant/chunk" => {
+                Streamed::deserialize(data)?.failure().map_or(Body::Chunks(1), Body::Attempt)
+            }
             "text-chunks" | "reasoning-chunks" | "tool-call-chunks" => Body::Chunks(
                 fields!(data, { #[serde(alias = "args")] texts: Vec<IgnoredAny> }).texts.len() as u64,
             ),
@@ -97,10 +100,8 @@ impl<'de> DeserializeSeed<'de> for Data<'_> {
             "request/header" => Body::Request(fields!(data, { header: WireHeader }).header.into()),
             "request/context" => Body::Window(fields!(data, { context_window: Option<u64> }).context_window),
             "assistant/attempt" => {
-                let stream = fields!(data, { #[serde(default)] stream: Vec<serde_json::Value> }).stream;
-                let status =
-                    stream.last().and_then(|last| last.pointer("/chunk/reason/failure/status")?.as_u64());
-                Body::Attempt { status }
+                let stream = fields!(data, { #[serde(default)] stream: Vec<Streamed> }).stream;
+                Body::Attempt(stream.last().and_then(Streamed::failure).unwrap_or(Failure::Other))
             }
             "todo/write" => Body::Todos(fields!(data, { todos: Vec<Todo> }).todos),
             "goal/change" => Body::Goal(fields!(data, { goal: Option<Goal> }).goal),
@@ -114,10 +115,13 @@ impl<'de> DeserializeSeed<'de> for Data<'_> {
             "session/end-seed" => {
                 Body::SeedEnd { inherited: fields!(data, { #[serde(default)] inherited: bool }).inherited }
             }
+            "compaction/start" | "compact/start" => {
+                Body::CompactionStart { is_manual: fields!(data, { turn: Option<u32> }).turn.is_none() }
+            }
             "compaction/summary" | "compact/summary" => {
                 let summary = fields!(data, { usage: Option<WireUsage>, provider: Option<String>, model: Option<String> });
                 Body::Summary {
-                    usage: summary.usage.map(Usage::from),
+                    usage: summary.usage.and_then(WireUsage::billed),
                     route: summary.provider.zip(summary.model),
                 }
             }

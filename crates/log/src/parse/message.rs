@@ -5,7 +5,8 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::{Block, Image, Message, Placement, Reply, Role, Section, Source, StepId, ToolCall, Usage};
+use super::usage::WireUsage;
+use crate::{Block, Image, Message, Placement, Reply, Role, Section, Source, StepId, ToolCall};
 
 /// The host's other authors of user-role messages, across all formats.
 const HOST_AUTHORS: &[&str] = &[
@@ -65,7 +66,7 @@ impl Carrier {
     }
 
     pub fn reply(mut self) -> Built<Message> {
-        let (at, usage) = (self.at()?, self.usage.take().map(Usage::from));
+        let (at, usage) = (self.at()?, self.usage.take().and_then(WireUsage::billed));
         let message = self.inner();
         let signed = message.source.is_signed();
         message.build(Role::Assistant(Reply { at, usage, signed }))
@@ -99,7 +100,7 @@ impl Carrier {
             blocks: self.content.ok_or("content")?.into_iter().map(Block::from).collect(),
             placement: Placement::Append,
             // Early format 0 messages have neither role nor id, and the host supplies both.
-            has_id: self.id.is_some_and(|id| !id.is_empty()) || self.role.is_none(),
+            id: self.id.filter(|id| !id.is_empty()).or_else(|| self.role.is_none().then(String::new)),
         })
     }
 }
@@ -174,26 +175,6 @@ impl From<WireBlock> for Block {
             }
             ("image", _, Some(attachment)) => Self::Image(Image(attachment)),
             _ => Self::Opaque(wire.kind),
-        }
-    }
-}
-
-/// No request has billions of tokens. Refusing such a count keeps every sum of them in range.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub(super) struct WireUsage {
-    input_tokens: u32,
-    cache_read_tokens: u32,
-    cache_write_tokens: u32,
-    output_tokens: u32,
-}
-
-impl From<WireUsage> for Usage {
-    fn from(wire: WireUsage) -> Self {
-        Self {
-            miss: u64::from(wire.input_tokens) + u64::from(wire.cache_write_tokens),
-            hit: wire.cache_read_tokens.into(),
-            output: wire.output_tokens.into(),
         }
     }
 }

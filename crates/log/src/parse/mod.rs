@@ -1,7 +1,9 @@
 //! One line of any format to an [`Event`], in one pass.
 
 mod data;
+mod failure;
 mod message;
+mod usage;
 
 use std::borrow::Cow;
 use std::fmt;

@@ -1,24 +1,35 @@
 //! `report --html`: one self-contained page. Its script writes log text only as text.
 
+mod places;
+
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use rayon::prelude::*;
 use serde::Serialize;
 use serde_json::{Value, json};
-use stow_audit::{Audit, Charge, Filling, Severity, check_lineage};
+use stow_audit::{Audit, Charge, Filling, Finding, Severity, check_lineage};
 use stow_core::PriceBook;
 use stow_log::{Body, Reader, Seq, Surface};
 
+use self::places::without_places;
 use super::passage::Passage;
 use super::report::{Session, Summary};
+use crate::files::{ensure_replaceable, target_of};
 
 #[derive(Serialize)]
 struct Node {
     #[serde(flatten)]
     passage: Passage,
     hides: Vec<Seq>,
+}
+
+/// Fails if a page at `path` would take the place of anything but an earlier page.
+pub fn check_target(path: &Path) -> Result<()> {
+    let is_page =
+        |start: &str| start.starts_with("<!doctype html>") && start.contains("<title>Stow report</title>");
+    ensure_replaceable(path, "page", is_page).context("--html takes the page's own name, before any logs")
 }
 
 /// Only the sessions whose logs are `named` have their conversation in the page.
@@ -31,23 +42,18 @@ pub fn write(
 ) -> Result<()> {
     let is_same =
         |a: &Path, b: &Path| a.canonicalize().ok().is_some_and(|a| Some(a) == b.canonicalize().ok());
-    ensure!(
-        !sessions.iter().any(|session| is_same(path, &session.path)),
-        "{} is a session's log",
-        path.display()
-    );
     let audit = |session: &Session| Ok(Audit::of(&session.path, Reader::open(&session.path)?, prices, false));
     let mut audits: Vec<_> = sessions.par_iter().map(audit).collect::<Result<_>>()?;
     check_lineage(&mut audits);
     let details = sessions.iter().zip(audits).map(|(session, mut audit)| {
         let has_text = named.iter().any(|path| is_same(path, &session.path));
         audit.findings.retain(|finding| finding.severity != Severity::Note);
-        audit.findings.iter_mut().filter(|_| !has_text).for_each(|finding| finding.excerpts.clear());
+        audit.findings.iter_mut().filter(|_| !has_text).for_each(Finding::drop_quotes);
         let requests: Vec<_> = session.account.charges.iter().filter(|charge| charge.at.is_some()).map(request).collect();
         Ok(json!({"requests": requests, "findings": audit.findings, "nodes": has_text.then(|| nodes(&session.path)).transpose()?}))
     });
     let data = json!({
-        "summary": summary,
+        "summary": without_places(json!(summary)),
         "details": details.collect::<Result<Vec<_>>>()?,
         "fillings": Filling::ALL.map(Filling::names),
     });
@@ -60,6 +66,7 @@ pub fn write(
     );
     // A temporary file is made readable by its owner alone, and takes the place of any older page whole.
     let save = || {
+        let path = &target_of(path);
         let mut file = tempfile::NamedTempFile::new_in(std::path::absolute(path)?.with_file_name(""))?;
         file.write_all(page.as_bytes())?;
         anyhow::Ok(file.persist(path).map_err(|error| error.error)?)

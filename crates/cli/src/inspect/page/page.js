@@ -205,7 +205,7 @@ function listSessions() {
   const listed = new Set()
   const family = (session, isChild) => listed.has(session) || !listed.add(session) ? [] : [
     html('a', { href: `#${sessions.indexOf(session)}`, class: isChild ? 'child' : '', title: session.id }, html('b', {}, session.id), html('span', {}, cost(session)),
-      html('small', {}, `${session.estimated_saving ? 'with Stow · ' : ''}${plural(session.requests, 'request')} · ${session.project?.split(/[\\/]/).at(-1) ?? ''}`)),
+      html('small', {}, `${session.estimated_saving ? 'with Stow · ' : ''}${plural(session.requests, 'request')} · ${session.project ?? ''}`)),
     ...sessions.filter(other => other.is_child && other.parent === session.id).flatMap(child => family(child, true)),
   ]
   const isRoot = session => !session.is_child || !ids.has(session.parent)

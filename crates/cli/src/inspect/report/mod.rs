@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::PathBuf;
 
+use anstream::eprintln;
 use anyhow::{Result, ensure};
 use jiff::tz::TimeZone;
 use serde::Serialize;
@@ -56,6 +57,7 @@ struct BreakRow {
 }
 
 pub fn run(options: &args::Report, out: &mut impl Write) -> Result<Status> {
+    options.html.as_deref().map(page::check_target).transpose()?;
     let prices = price_book(&options.pricing)?;
     let period = Period { first: options.days.since, last: options.days.until, zone: TimeZone::system() };
     ensure!(

@@ -67,18 +67,13 @@ fn row(header: &Header, charge: &Charge) -> [String; COLUMNS.len()] {
 }
 
 pub fn write(sessions: &[Session], out: &mut impl Write) -> io::Result<()> {
-    // Keeps a closed pipe recognisable as one.
-    let as_io = |error: csv::Error| match error.into_kind() {
-        csv::ErrorKind::Io(error) => error,
-        other => io::Error::other(format!("{other:?}")),
-    };
     let mut csv = csv::Writer::from_writer(out);
     let fillings = Filling::ALL.map(|filling| format!("context_{}", filling.names().0));
-    csv.write_record(COLUMNS.map(str::to_owned).into_iter().chain(fillings)).map_err(as_io)?;
+    csv.write_record(COLUMNS.map(str::to_owned).into_iter().chain(fillings))?;
     for session in sessions {
         for charge in &session.account.charges {
             let makeup = Filling::ALL.map(|filling| format!("{:.0}", charge.makeup[filling]));
-            csv.write_record(row(&session.header, charge).into_iter().chain(makeup)).map_err(as_io)?;
+            csv.write_record(row(&session.header, charge).into_iter().chain(makeup))?;
         }
     }
     csv.flush()

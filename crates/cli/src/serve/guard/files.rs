@@ -5,24 +5,40 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::{env, fs};
 
+use same_file::is_same_file;
 use sha2::{Digest, Sha256};
 use stow_core::{Content, File, GUARD_FOLDER};
 
-use crate::home::Home;
+use crate::files::target_of;
+use crate::home::{Home, PATCH_FILE};
 
 /// A larger file is known by its size and time of change, since hashing it would hold up every session.
 const MAX_HASHED_BYTES: u64 = 16 << 20;
 const MAX_TEXT_BYTES: usize = 128 << 10;
 
-/// What could switch the mode off: the plugin, its settings and the logs of the home that it is installed in.
-static INSTALLATION: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
-    let Ok(engine) = env::current_exe().and_then(fs::canonicalize) else { return Vec::new() };
-    let home =
+/// The host's home, and the one that this engine is installed in.
+static HOMES: LazyLock<Vec<Home>> = LazyLock::new(|| {
+    let engine = env::current_exe().and_then(fs::canonicalize).unwrap_or_default();
+    let around =
         engine.ancestors().nth(3).map(|home| Home(home.to_owned())).filter(|home| home.engine() == engine);
-    home.map_or_else(Vec::new, |home| {
-        vec![home.plugin(), home.patch(), home.sessions(), home.0.join("profiles")]
-    })
+    around.into_iter().chain(Home::locate().ok()).collect()
 });
+
+/// What could switch the mode off: the plugin, its settings and the logs, wherever links have put them.
+fn is_installation(identity: &Path) -> bool {
+    HOMES.iter().any(|home| {
+        let settings =
+            home.profiles().flat_map(|profile| [profile.join(PATCH_FILE), profile.join("package.json")]);
+        let mut files =
+            [home.patch(), home.adapter(), home.engine(), home.manifest()].into_iter().chain(settings);
+        let mut folders =
+            [home.plugin(), home.sessions(), home.0.join("profiles")].into_iter().chain(home.profiles());
+        // Opening anything but a regular file can wait for ever.
+        let is_hard_link = |file: &Path| identity.is_file() && is_same_file(file, identity).unwrap_or(false);
+        folders.any(|folder| identity.starts_with(identity_of(&folder)))
+            || files.any(|file| identity_of(&file) == identity || is_hard_link(&file))
+    })
+}
 
 pub fn look(path: &Path) -> File {
     let identity = identity_of(path);
@@ -34,12 +50,13 @@ pub fn look(path: &Path) -> File {
         Err(error) => Content::Unreadable(error.to_string()),
     };
     let is_protected = identity.components().any(|part| part.as_os_str().eq_ignore_ascii_case(GUARD_FOLDER))
-        || INSTALLATION.iter().any(|protected| identity.starts_with(protected));
+        || is_installation(&identity);
     File { identity, content, is_protected }
 }
 
 /// A file that does not exist yet is named from the nearest folder that does.
 fn identity_of(path: &Path) -> PathBuf {
+    let path = &target_of(path);
     let resolved = |above: &Path| {
         let mut identity = above.canonicalize().ok()?;
         for part in path.strip_prefix(above).ok()? {

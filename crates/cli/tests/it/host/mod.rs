@@ -8,12 +8,14 @@ macro_rules! on_hosts {
     };
 }
 
+mod differential;
 mod faults;
 mod folding;
 mod generated;
 mod guard;
 mod limits;
 mod package;
+mod picture;
 mod profiles;
 mod proof;
 mod recovery;

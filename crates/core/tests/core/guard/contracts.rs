@@ -133,6 +133,7 @@ fn a_users_fork_has_the_switch_and_the_contract_from_the_log_alone() {
 
     guarded.stream.prompt("Try another way.");
     assert_refused(guarded.write("a"), "Try another way.");
-    assert!(guarded.contract(json!({})).unwrap().contains("Outcome: `A ledger`"), "it was out of view");
+    assert!(guarded.stream.tape().contains("Outcome: `A ledger`"), "the fork has it restored");
+    guarded.contract(json!({})).unwrap();
     guarded.write("a").unwrap();
 }
