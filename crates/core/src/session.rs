@@ -105,6 +105,11 @@ impl Session {
         &self.decisions
     }
 
+    /// The bill so far as a share of the stock host's, as estimated for decisions near a limit.
+    pub fn bill_against_stock(&self) -> f64 {
+        self.transcript.account.ratio(self.transcript.prices(&self.settings))
+    }
+
     /// Why the next step would seal, or would not, if it came now.
     pub fn outlook(&self, reach: Option<Reach>) -> Reason {
         let sealing = |tape: Tape<'_>| tape.before_step(&self.room(), self.transcript.size()).reason;

@@ -3,7 +3,7 @@
 use derive_more::{Add, AddAssign, Sub, SubAssign, Sum};
 use stow_log::{Block, Message, Request, Role};
 
-use crate::Tokens;
+use crate::{Tokens, schema_tokens};
 
 /// Role markers and separators around each block.
 const BLOCK_FRAMING: Tokens = Tokens(3.0);
@@ -56,6 +56,11 @@ impl Size {
             Tokens::of_bytes(request.tools.len() + system.len()),
             metered(&request.tools) + metered(system),
         )
+    }
+
+    /// The recall tools' share of that.
+    pub fn of_schemas() -> Self {
+        Self::of_text(schema_tokens(), (schema_tokens().bytes() / METER_CHARACTERS) as f64)
     }
 
     fn of_text(tokens: Tokens, metered: f64) -> Self {

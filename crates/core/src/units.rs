@@ -18,6 +18,14 @@ impl Tokens {
         Self(bytes as f64 / BYTES_PER_TOKEN)
     }
 
+    pub fn min(self, other: Self) -> Self {
+        Self(self.0.min(other.0))
+    }
+
+    pub fn max(self, other: Self) -> Self {
+        Self(self.0.max(other.0))
+    }
+
     pub fn bytes(self) -> usize {
         (self.0 * BYTES_PER_TOKEN) as usize
     }

@@ -227,3 +227,43 @@ proptest! {
         prop_assert_eq!(serde_json::from_slice::<String>(&json).unwrap(), String::from_utf16_lossy(&units));
     }
 }
+
+#[test]
+fn odd_usage_is_read_for_what_it_is_worth() {
+    for (usage, billed) in [
+        (json!({"inputTokens": -5_988, "cacheReadTokens": 6_000, "outputTokens": 7}), Some((12, 6_000, 7))),
+        (json!({"inputTokens": "40", "cacheReadTokens": null, "outputTokens": 7.0}), Some((40, 0, 7))),
+        (json!({"inputTokens": -1, "outputTokens": 7}), None),
+        (json!(null), None),
+    ] {
+        let data = json!({"turn": 1, "step": 1, "usage": usage, "message": {"content": []}});
+        let line = json!({"type": "assistant/message", "data": data, "surfaceOp": "append"});
+        let usage = stow_log::Event::parse(&line.to_string(), stow_log::Seq(0)).unwrap().usage();
+        assert_eq!(usage.map(|usage| (usage.miss, usage.hit, usage.output)), billed);
+    }
+}
+
+#[test]
+fn a_failure_is_told_apart_in_either_kind_of_event_with_or_without_a_status() {
+    use stow_log::Failure;
+    for (failure, expected) in [
+        (json!({"code": "CONTEXT_WINDOW_EXCEEDED", "status": 400}), Failure::Overflow),
+        (json!({"code": "INVALID_REQUEST", "status": 413}), Failure::TooLarge),
+        (
+            json!({"code": "INVALID_REQUEST", "message": "413 <h1>Request Entity Too Large</h1>"}),
+            Failure::TooLarge,
+        ),
+        (json!({"code": "INVALID_REQUEST", "message": "400 Too many messages"}), Failure::TooManyMessages),
+        (json!({"code": "INVALID_REQUEST", "message": "400 unknown field at byte 413"}), Failure::Invalid),
+        (json!({"code": "QUOTA", "status": 402}), Failure::Other),
+    ] {
+        let last = json!({"chunk": {"type": "finish", "reason": {"kind": "error", "failure": failure}}});
+        for line in [
+            json!({"type": "assistant/attempt", "data": {"stream": [last]}}),
+            json!({"type": "assistant/chunk", "data": last}),
+        ] {
+            let event = stow_log::Event::parse(&line.to_string(), stow_log::Seq(0)).unwrap();
+            assert_eq!(event.body, stow_log::Body::Attempt(expected));
+        }
+    }
+}

@@ -45,7 +45,7 @@ impl Diagnostics {
         if plan.reason.is_some() || !plan.edits.is_empty() {
             let edits: Vec<_> = plan.edits.iter().map(edit).collect();
             let (tokens, why) = (tokens.round() as u64, plan.reason.map(explain));
-            self.write(session, json!({"moment": moment, "tokens": tokens, "edits": edits, "why": why, "micros": took.as_micros() as u64}));
+            self.write(session, json!({"moment": moment, "tokens": tokens, "againstStock": (session.bill_against_stock() * 1e3).round() / 1e3, "edits": edits, "why": why, "micros": took.as_micros() as u64}));
         }
     }
 

@@ -55,6 +55,12 @@ impl Bracket {
         self.strikes < 2 && self.refused.is_some_and(|refused| size >= refused)
     }
 
+    /// The best guess at the limit itself, with no margin.
+    pub fn midpoint(self) -> Option<f64> {
+        let (safe, trust) = self.limit()?;
+        (trust > Trust::Stray).then_some(safe.midpoint(self.refused?))
+    }
+
     /// A size that the route is known not to take.
     pub fn refused_for_good(self) -> Option<f64> {
         self.refused.filter(|_| self.strikes >= 2)

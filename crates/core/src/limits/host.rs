@@ -32,6 +32,21 @@ pub fn compaction_threshold(format: Format, window: u64, longest_reply: Option<u
     (threshold > for_messages as f64 * TAIL_RATIO).then_some(threshold)
 }
 
+/// The least that the host keeps at a compaction, given that it has kept `tail` and that `shorter` was too little.
+pub(crate) fn retained(
+    format: Format,
+    window: Option<u64>,
+    longest_reply: Option<u64>,
+    shorter: f64,
+    tail: f64,
+) -> f64 {
+    let reserved = longest_reply.filter(|_| format >= Format::V4).unwrap_or(0);
+    let by_default = window.map(|window| window.saturating_sub(reserved) as f64 * TAIL_RATIO);
+    let is_possible =
+        |guess: &f64| (shorter * (1.0 - METER_ERROR)..=tail * (1.0 + METER_ERROR)).contains(guess);
+    by_default.filter(is_possible).unwrap_or(shorter)
+}
+
 pub(crate) fn is_pruned(message: &Message) -> bool {
     matches!(message.role, Role::Result { .. }) && message.texts().any(|text| text.contains(PRUNE_MARK))
 }
@@ -61,6 +76,11 @@ impl Meter {
     pub fn after(usage: Option<Usage>, context: Size) -> Self {
         let reported = usage.map_or(0.0, |usage| usage.input() as f64 + usage.output as f64);
         Self { surplus: (reported - context.metered).max(0.0), scale: reported / context.tokens.0.max(1.0) }
+    }
+
+    /// The meter of a host whose last request and reply had this size instead.
+    pub fn for_request(self, context: Size) -> Self {
+        Self { surplus: self.later(context) - context.metered, ..self }
     }
 
     /// The host forgets the last usage when the request's header changes.

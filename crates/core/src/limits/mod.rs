@@ -8,12 +8,12 @@ mod bracket;
 mod evidence;
 mod host;
 
-use stow_log::{Failure, Seq};
+use stow_log::{Failure, Format, Seq};
 
 use self::bracket::Trust;
 pub(crate) use self::evidence::Evidence;
 pub use self::host::compaction_threshold;
-pub(crate) use self::host::{Meter, is_pruned, prunable};
+pub(crate) use self::host::{Meter, is_pruned, prunable, retained};
 use crate::size::{ESCAPING, Size};
 use crate::transcript::{Node, Transcript};
 use crate::{Act, Limits, Tokens};
@@ -176,10 +176,14 @@ impl Transcript {
         self.evidence.route.threshold.believed(self.header.format, self.window, self.request.max_tokens)
     }
 
+    /// Whether that is as good as certain. Format 4's default suits no small window, so its users change it.
+    pub(crate) fn is_threshold_likely(&self) -> bool {
+        self.evidence.route.threshold.compacted.is_some() || self.header.format < Format::V4
+    }
+
     /// The size at which the provider is believed to overflow.
     pub(crate) fn overflows_at(&self) -> Option<Tokens> {
-        let (at, trust) = self.evidence.route.bracket(Measure::Tokens).limit()?;
-        (trust > Trust::Stray).then_some(Tokens(at))
+        self.evidence.route.bracket(Measure::Tokens).midpoint().map(Tokens)
     }
 
     /// Whether the open step was refused for its size, and nothing in the log says otherwise.
@@ -213,13 +217,16 @@ impl Transcript {
     /// The stock host can show nothing older than this, if the log has proven where it compacts.
     pub(crate) fn stock_horizon(&self) -> Option<Seq> {
         let route = &self.evidence.route;
-        let by_host = route.threshold.compacted.map(|reading| self.meter.tokens(reading, self.size()));
-        let by_provider = route.bracket(Measure::Tokens).refused_for_good().map(Tokens);
-        let mut left =
-            by_host.into_iter().chain(by_provider).min_by(|a, b| a.0.total_cmp(&b.0))? - self.stock_head();
+        // The host's meter never reads less than its estimate, whatever the provider reports.
+        let bounds = [
+            route.threshold.compacted.map(|at| (Measure::Meter, at)),
+            route.bracket(Measure::Tokens).refused_for_good().map(|at| (Measure::Tokens, at)),
+        ];
+        bounds.iter().flatten().next()?;
+        let mut carried = self.stock_head();
         let is_full = |node: &&Node| {
-            left -= node.size.tokens - prunable(&node.message, node.size).tokens;
-            left < Tokens(0.0)
+            carried += node.size - prunable(&node.message, node.size);
+            bounds.iter().flatten().any(|(measure, at)| measure.of(carried) > *at)
         };
         let is_stocks = |node: &&Node| !node.message.is_replacement() && Act::of(&node.message).is_none();
         Some(self.nodes.iter().rev().filter(is_stocks).find(is_full).map_or_default(|node| node.seq))

@@ -1,6 +1,7 @@
 //! How much a recovery may add. Near a limit, each of its tokens brings the next compaction forward.
 
 use super::MAX_RECOVERY_BYTES;
+use crate::account::{ALLOWED, Prospect};
 use crate::limits::Room;
 use crate::size::Size;
 use crate::transcript::Transcript;
@@ -8,63 +9,77 @@ use crate::{Basis, Settings, Tokens};
 
 /// The most that a recovery takes of the room that is left.
 const MOST_SHARE: f64 = 0.5;
-/// What it takes whatever the bill, while the limit is only a default or rests on one refusal.
-const SHARE_UNDER_DEFAULT: f64 = 0.25;
-const SHARE_UNDER_SUSPICION: f64 = 0.1;
+/// What it takes whatever the bill, far from any limit.
+const FREE_SHARE: f64 = 0.25;
 /// Unless the account is overdrawn, a recovery of this size comes whole, and a longer one gets the second size.
 const SMALL_BYTES: usize = 4_000;
 const LEAST_BYTES: usize = 1_500;
+/// The bill's share of stock's from which even that is too much.
+const OVERDRAWN: f64 = 1.09;
+/// The sizes that are tried against the account, each this share of the one before.
+const TRIED_SHARE: f64 = 0.8;
 
-pub(super) struct Allowance {
+pub(super) struct Allowance<'a> {
     room: Room,
     request: Size,
-    /// What fits and what the account bears.
+    cached: Tokens,
+    /// In bytes, what fits, and what needs no leave from the account.
     fitting: usize,
-    affordable: usize,
-    is_overdrawn: bool,
+    free: usize,
+    prospect: Option<Prospect<'a>>,
 }
 
-impl Allowance {
-    /// For a recovery that is added to `request`, and has so much of it `billed_again`.
-    pub fn of(transcript: &Transcript, settings: &Settings, request: Size, billed_again: Tokens) -> Self {
+impl<'a> Allowance<'a> {
+    /// For a recovery that is added to `request`, and leaves so much of it `cached`.
+    pub fn of(transcript: &'a Transcript, settings: &Settings, request: Size, cached: Tokens) -> Self {
         let (room, prices) = (Room::to_add(transcript, &settings.limits), transcript.prices(settings));
-        let account = &transcript.account;
-        let (fitting, affordable) = match room.spare(request, 1.0) {
-            None => (usize::MAX, usize::MAX),
-            Some((spare, limit)) if !limit.measure.is_compacted() => {
-                ((spare * MOST_SHARE).bytes(), usize::MAX)
-            }
-            Some((spare, limit)) => {
-                let (compaction, _) =
-                    account.compaction(transcript.stock_head(), request.tokens + spare, prices);
-                let price_of_all =
-                    spare.at(prices.miss + prices.hit * account.requests_for(spare)) + compaction;
-                let credit = account.credit(prices) - billed_again.at(prices.miss - prices.hit);
-                let free = match limit.basis {
-                    _ if transcript.has_proven(limit) => 0.0,
-                    Basis::Refusal => SHARE_UNDER_SUSPICION,
-                    _ => SHARE_UNDER_DEFAULT,
-                };
-                let affordable = (spare * (credit.0 / price_of_all.0).max(free)).bytes();
-                let is_doubtful = limit.basis == Basis::Refusal && !transcript.has_proven(limit);
-                ((spare * MOST_SHARE).bytes().max(if is_doubtful { SMALL_BYTES } else { 0 }), affordable)
-            }
+        let Some((spare, limit)) = room.spare(request, 1.0) else {
+            return Self { room, request, cached, fitting: MAX_RECOVERY_BYTES, free: 0, prospect: None };
         };
-        Self { room, request, fitting, affordable, is_overdrawn: account.is_overdrawn(prices) }
+        let least = match limit.basis {
+            // The refusal may have been a stray one. If not, the recovery is taken back.
+            Basis::Refusal if !transcript.has_proven(limit) => SMALL_BYTES,
+            // Where the host's threshold leaves less than this, the next step reaches it in any case.
+            Basis::Default | Basis::Compaction => LEAST_BYTES,
+            Basis::Refusal | Basis::Setting => 0,
+        };
+        // What a limit has taken comes back only while the promise holds.
+        let is_spent = transcript.was_compacted_at_limit() && transcript.account.ratio(prices) > ALLOWED;
+        Self {
+            fitting: (spare * MOST_SHARE).bytes().clamp(least, MAX_RECOVERY_BYTES),
+            free: if limit.basis == Basis::Default && !is_spent { (spare * FREE_SHARE).bytes() } else { 0 },
+            prospect: limit
+                .measure
+                .is_compacted()
+                .then(|| transcript.prospect(limit, request.tokens + spare, prices)),
+            room,
+            request,
+            cached,
+        }
     }
 
     /// `wanted` is the size of the whole recovery.
     pub fn bytes(&self, wanted: usize, holds_the_task: bool) -> usize {
-        let least = match (self.is_overdrawn, holds_the_task) {
-            (false, _) if wanted <= SMALL_BYTES => SMALL_BYTES,
-            (false, _) | (true, true) => LEAST_BYTES,
-            (true, false) => 0,
-        };
-        self.bytes_above_least().max(least.min(self.fitting))
+        let small = (wanted <= SMALL_BYTES && self.keeps_within(wanted, OVERDRAWN)).then_some(SMALL_BYTES);
+        let least = small.unwrap_or(if holds_the_task || self.keeps_within(LEAST_BYTES, OVERDRAWN) {
+            LEAST_BYTES
+        } else {
+            0
+        });
+        self.bytes_above_least(wanted).max(least.min(self.fitting))
     }
 
-    pub fn bytes_above_least(&self) -> usize {
-        self.fitting.min(self.affordable).min(MAX_RECOVERY_BYTES)
+    pub fn bytes_above_least(&self, wanted: usize) -> usize {
+        let smaller =
+            |bytes: &usize| Some((*bytes as f64 * TRIED_SHARE) as usize).filter(|bytes| *bytes > LEAST_BYTES);
+        let affordable = std::iter::successors(Some(self.fitting), smaller)
+            .find(|bytes| self.keeps_within(wanted.min(*bytes), ALLOWED));
+        affordable.unwrap_or(0).max(self.free.min(self.fitting))
+    }
+
+    fn keeps_within(&self, bytes: usize, ratio: f64) -> bool {
+        let request = self.request.tokens + Tokens::of_bytes(bytes);
+        self.prospect.as_ref().is_none_or(|prospect| prospect.worst(request, self.cached) <= ratio)
     }
 
     /// Whether a recovery of this size, pictures included, takes no more than its share of any limit's room.

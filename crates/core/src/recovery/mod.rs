@@ -13,7 +13,7 @@ use self::message::Recovery;
 use crate::limits::Room;
 use crate::size::Size;
 use crate::transcript::{Node, Transcript};
-use crate::{Measure, Reach, Settings, Tokens, text};
+use crate::{Measure, Reach, Settings, text};
 
 pub const MAX_RECOVERY_BYTES: usize = 65_536;
 /// A withdrawal aims to leave the room this full.
@@ -35,7 +35,8 @@ impl Recoverer<'_> {
         if transcript.would_test_refusal(request + Size::of(&whole.message())) {
             return whole;
         }
-        let allowance = Allowance::of(transcript, self.settings, request, Tokens(0.0));
+        let allowance =
+            Allowance::of(transcript, self.settings, request, transcript.cache.intact(transcript.now_ms));
         let bytes = allowance.bytes(whole.text().len(), recovery.holds_the_task());
         let pictured = recovery.write(bytes, true);
         if allowance.has_room_for(Size::of(&pictured.message())) {
@@ -53,7 +54,7 @@ impl Recoverer<'_> {
         let is_unexplained = transcript.evidence.failure == Some(Failure::Invalid);
         let mut editable =
             self.editable().filter(|(_, node)| !only_unsent || node.born == transcript.steps.len());
-        editable.find_map(|(_, node)| {
+        editable.find_map(|(position, node)| {
             let bytes = node.message.text().len();
             let bytes = if node.size.pictures > 0.0 && limit.measure != Measure::Tokens {
                 bytes + text::RECOVERY_FRAME_BYTES
@@ -61,7 +62,12 @@ impl Recoverer<'_> {
                 // Its size is to blame only if the route has never taken as much.
                 (!transcript.has_accepted(request)).then_some(0)?
             } else {
-                let allowed = Allowance::of(transcript, self.settings, request - node.size, Tokens(0.0));
+                let allowed = Allowance::of(
+                    transcript,
+                    self.settings,
+                    request - node.size,
+                    transcript.cached_before(position),
+                );
                 (bytes / 2).min((node.size.tokens + spare).bytes()).min(allowed.bytes(bytes, false))
             };
             let shorter = Recovery::of(transcript, Some(node.seq), self.reach).write(bytes, false);
@@ -77,12 +83,13 @@ impl Recoverer<'_> {
         transcript.ledger.shortened().next()?;
         self.editable().find_map(|(position, node)| {
             let (had, request) = (node.message.text().len(), transcript.size() - node.size);
-            let billed_again = transcript.billed_again(position, node.size.tokens);
-            let allowance = Allowance::of(transcript, self.settings, request, billed_again);
-            let bytes = allowance.bytes_above_least();
-            let missing = transcript.ledger.shortened().filter(|(_, holder)| *holder == node.seq);
-            let least = missing.map(|(record, _)| record.text.len()).min()?;
-            if bytes < (2 * had).min(MAX_RECOVERY_BYTES) || had + least + text::RECOVERY_FRAME_BYTES > bytes {
+            let missing = || transcript.ledger.shortened().filter(|(_, holder)| *holder == node.seq);
+            let sizes = || missing().map(|(record, _)| record.text.len() + text::RECOVERY_FRAME_BYTES);
+            let (least, all) = (had + sizes().min()?, had + sizes().sum::<usize>());
+            let allowance =
+                Allowance::of(transcript, self.settings, request, transcript.cached_before(position));
+            let bytes = allowance.bytes_above_least(all);
+            if bytes < least.max((2 * had).min(MAX_RECOVERY_BYTES)) {
                 return None;
             }
             let fuller =

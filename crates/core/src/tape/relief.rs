@@ -5,10 +5,11 @@ use stow_log::Seq;
 use super::cut::Cut;
 use super::draft::{Draft, Scope};
 use super::layout::Layout;
+use crate::account::{ALLOWED, Prospect};
 use crate::limits::{Measure, Room, prunable};
 use crate::size::Size;
 use crate::transcript::Transcript;
-use crate::{Act, Basis, Hindrance, Limit, Prices, Reach, Tokens, Usd};
+use crate::{Act, Basis, Hindrance, Limit, Prices, Reach, Tokens};
 
 const LOSSLESS: [Scope; 3] = [Scope::Fresh, Scope::Merge, Scope::Squeeze];
 /// A seal aims to leave the room this full, so that the next is many steps away.
@@ -38,7 +39,7 @@ impl Relief<'_> {
         let (mut hindrance, mut fair, mut squeezed) = (Hindrance::TooLittleToGain, None, None);
         let mut is_good = |draft: &Draft, fill| {
             let helps = self.helps(draft, limit, fill);
-            let is_dear = helps && limit.measure.is_compacted() && !self.is_affordable(draft);
+            let is_dear = helps && limit.measure.is_compacted() && !self.is_affordable(draft, limit);
             hindrance = if is_dear { Hindrance::TooDear } else { hindrance };
             helps && !is_dear
         };
@@ -76,22 +77,27 @@ impl Relief<'_> {
         let cut = |excess| {
             self.draft(Scope::Cut(Cut { excess, drops_pictures, spared_from, is_last_resort: true }))
         };
-        let bare = cut(Tokens(0.0)).filter(|draft| draft.removed.tokens > Tokens(0.0));
-        let after = self.request - bare.as_ref().map_or_default(|draft| draft.removed);
-        // A retry is free, so a request that has lost a picture is tried before any words go.
-        if self.room.met_by(after).is_none() || after.pictures < self.request.pictures {
-            return bare;
-        }
+        let bare = cut(Tokens(0.0))?;
+        let after = self.request - bare.removed;
+        // A retry is free, so a request that has lost a picture is tried before any more words go.
+        let may_pass = self.room.met_by(after).is_none() || after.pictures < self.request.pictures;
         // Words are no remedy where the pictures that must stay are most of the request.
-        let excess = self.excess(after, WORST_FILL);
-        let deeper = (excess > Tokens(0.0) && excess < self.request.tokens).then(|| cut(excess)).flatten();
-        deeper.filter(|draft| draft.removed.tokens > Tokens(0.0)).or(bare)
+        let excess =
+            Some(self.excess(after, WORST_FILL)).filter(|excess| !may_pass && *excess < after.tokens);
+        // What an earlier cut took stays out.
+        let excess = excess.unwrap_or_default().max(after.tokens - self.request.tokens);
+        let draft = if excess > Tokens(0.0) { cut(excess)? } else { bare };
+        (draft.removed.tokens > Tokens(0.0) || draft.removed.pictures > 0.0).then_some(draft)
     }
 
     /// Writes the tape again with what a cut took, or as much of that as now fits.
     pub fn returning(&self) -> Option<Draft> {
         let transcript = self.transcript;
-        let spare = self.room.spare(self.request, RETURNING_FILL);
+        // Under a mere default nothing is cut, so there is no need to stay clear of it.
+        let is_default =
+            self.room.spare(self.request, 1.0).is_none_or(|(_, limit)| limit.basis == Basis::Default);
+        let fill = if is_default { WORST_FILL_WITHOUT_HOST } else { RETURNING_FILL };
+        let spare = self.room.spare(self.request, fill);
         let is_entry =
             |seq| transcript.node_at(seq).is_some_and(|node| Act::of(&node.message) == Some(Act::Seal));
         let cut = transcript.ledger.shortened().filter(|(_, holder)| is_entry(*holder));
@@ -101,7 +107,7 @@ impl Relief<'_> {
             return None;
         }
         let whole = self.draft(Scope::Merge)?;
-        let excess = self.excess(self.request - whole.removed, RETURNING_FILL);
+        let excess = self.excess(self.request - whole.removed, fill);
         let draft = if excess > Tokens(0.0) {
             let cut =
                 Cut { excess, drops_pictures: false, spared_from: Seq(u64::MAX), is_last_resort: false };
@@ -110,9 +116,10 @@ impl Relief<'_> {
         } else {
             whole
         };
-        let is_near =
-            spare.is_some_and(|(_, limit)| limit.measure.is_compacted() && transcript.has_proven(limit));
-        (!is_near || self.price(&draft) < transcript.account.credit(self.prices)).then_some(draft)
+        let near = spare
+            .map(|(_, limit)| limit)
+            .filter(|limit| limit.measure.is_compacted() && transcript.has_proven(*limit));
+        near.is_none_or(|limit| self.worst(&draft, &self.prospect(limit)) <= ALLOWED).then_some(draft)
     }
 
     fn draft(&self, scope: Scope) -> Option<Draft> {
@@ -150,21 +157,17 @@ impl Relief<'_> {
             && !(is_suspected && limit.measure.is_compacted() && draft.removed.tokens < LEAST_ON_SUSPICION)
     }
 
-    fn price(&self, draft: &Draft) -> Usd {
-        self.transcript.billed_again(draft.start, draft.removed.tokens).at(self.prices.miss - self.prices.hit)
+    fn prospect(&self, limit: Limit) -> Prospect<'_> {
+        self.transcript.prospect(limit, self.request.tokens - self.excess(self.request, 1.0), self.prices)
     }
 
-    /// Compares the seal with the compaction that it spares, both now and for each token of room that it frees.
-    fn is_affordable(&self, draft: &Draft) -> bool {
-        let account = &self.transcript.account;
-        let limit = self.request.tokens - self.excess(self.request, 1.0);
-        let carrying =
-            |freed: Tokens| ((limit - freed * 0.5) * account.requests_for(freed)).at(self.prices.hit);
-        let (compaction, freed_by_host) =
-            account.compaction(self.transcript.stock_head(), limit, self.prices);
-        let (price, freed) = (self.price(draft), limit - self.lasting(draft.removed).tokens);
-        let by_host = (compaction + carrying(freed_by_host)) * (freed.0 / freed_by_host.0);
-        let credit = Usd(account.credit(self.prices).0.max(0.0));
-        price + carrying(freed) <= by_host + credit && price <= compaction + credit
+    /// The most that the bill comes to with this seal, as a share of stock's.
+    fn worst(&self, draft: &Draft, prospect: &Prospect<'_>) -> f64 {
+        prospect.worst((self.request - draft.removed).tokens, self.transcript.cached_before(draft.start))
+    }
+
+    fn is_affordable(&self, draft: &Draft, limit: Limit) -> bool {
+        let prospect = self.prospect(limit);
+        self.worst(draft, &prospect) <= ALLOWED.max(prospect.worst_if_compacted())
     }
 }

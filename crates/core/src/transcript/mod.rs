@@ -7,6 +7,7 @@ mod sizes;
 
 use std::collections::{BTreeMap, HashMap};
 
+use indexmap::IndexMap;
 use stow_log::{
     Block, Body, Cause, Event, Header, Message, NestedCall, Replaced, Request, Role, Seq, Source, StepId,
     Surface,
@@ -21,7 +22,7 @@ use crate::cache::Cache;
 use crate::fold::Habits;
 use crate::limits::{Evidence, Meter};
 use crate::size::Size;
-use crate::{Act, Tokens, hides_text, recall, text};
+use crate::{Act, hides_text, recall, text};
 
 /// A position in [`Transcript::nodes`].
 pub(crate) type NodeIx = usize;
@@ -116,7 +117,10 @@ pub(crate) struct Transcript {
     surface_size: Size,
     preamble: Size,
     /// The recall tools' share of that.
-    schemas: Tokens,
+    schemas: Size,
+    /// The cache of each route that has answered, by provider and model. `cache` has taken the place of the latest's.
+    caches: IndexMap<(String, String), Cache>,
+    cached_route: usize,
     step_index: HashMap<StepId, StepIx>,
 }
 
@@ -145,7 +149,9 @@ impl Transcript {
             compaction: sizes::Trigger::Human,
             surface_size: Size::default(),
             preamble: Size::default(),
-            schemas: Tokens(0.0),
+            schemas: Size::default(),
+            caches: IndexMap::new(),
+            cached_route: 0,
             step_index: HashMap::new(),
         }
     }

@@ -4,7 +4,9 @@
 mod folds;
 mod guard;
 mod invariants;
+mod limits;
 mod prices;
+mod privacy;
 mod recall;
 mod recovery;
 mod sealing;

@@ -186,3 +186,43 @@ fn after_a_migration_old_text_stays_and_only_turn_step_and_call_resolve() {
         Err(RecallError::StaleSeq(4))
     );
 }
+
+#[test]
+fn filler_arguments_count_as_absent() {
+    let mut stream = Stream::eager();
+    stream.work("Look.", [bash("ls", "a.txt")]);
+    for (tool, plain) in [
+        (Tool::ExpandResult, json!({"turn": 1, "step": 1})),
+        (Tool::RecallTurn, json!({"turn": 1})),
+        (Tool::RecallStep, json!({"turn": 1, "step": 1})),
+        (Tool::RecallSearch, json!({"query": "a.txt"})),
+    ] {
+        let schemas = stow_core::tool_schemas();
+        let schema = schemas.iter().find(|schema| schema["name"] == tool.name()).unwrap();
+        let mut filled = plain.clone();
+        for (name, parameter) in schema["parameters"]["properties"].as_object().unwrap() {
+            let filler = match parameter["type"].as_str().unwrap() {
+                "integer" => json!(0),
+                "array" => json!([]),
+                _ => json!(""),
+            };
+            filled.as_object_mut().unwrap().entry(name).or_insert(filler);
+        }
+        assert_eq!(stream.recall(tool, filled).unwrap(), stream.recall(tool, plain).unwrap());
+    }
+}
+
+#[test]
+fn grep_shows_its_match_inside_one_huge_line_on_the_first_page() {
+    let mut stream = Stream::eager();
+    let records = "{\"msg\":\"订单已处理\"},".repeat(40_000);
+    stream.prompt("Fetch.");
+    stream.step("", [bash("fetch", format!("{records}订单TimeoutError发生{records}"))]);
+    let found = stream
+        .recall(Tool::ExpandResult, json!({"turn": 1, "step": 1, "grep": r"\btimeouterror\b"}))
+        .unwrap();
+    assert!(
+        found.len() < 1_000 && found.contains("订单TimeoutError发生") && found.contains(" bytes]"),
+        "{found}"
+    );
+}

@@ -2,9 +2,9 @@
 
 use serde_json::json;
 use stow_core::MAX_RECOVERY_BYTES;
-use stow_log::{Body, Edit, Goal, NestedCall, Role, Source, Todo};
+use stow_log::{Body, Edit, Goal, Role, Source, Todo};
 
-use crate::stream::{Call, Stream, bash, call, message};
+use crate::stream::{Stream, bash, call};
 
 fn alone() -> Stream {
     Stream::new(json!({"tape": false, "fold": false}))
@@ -96,7 +96,9 @@ fn only_a_real_loss_triggers_one_and_only_once() {
     prune(&mut stream, "LISTING");
     stream.say("Done.");
     assert!(
-        matches!(&stream.edits[..], [Edit::Restore { text, .. }] if text.contains("THE ANSWER") && !text.contains("ledger") && !text.contains("CHILD"))
+        matches!(&stream.edits[..], [Edit::Restore { text, .. }] if text.contains("THE ANSWER") && !text.contains("ledger") && !text.contains("CHILD")),
+        "{:?}",
+        stream.edits
     );
 
     stream.compact();
@@ -129,28 +131,12 @@ fn a_users_fork_gets_back_what_its_parent_lost_and_a_child_does_after_its_first_
 fn an_answer_given_inside_a_program_is_restored() {
     let mut stream = alone();
     stream.prompt("Ask me.");
-    stream.step(
-        "",
-        [Call {
-            result: None,
-            ..call("run_code", json!({"code": "return ask([{id: 'db', question: 'Which one?'}])"}), "")
-        }],
-    );
-    let (name, arguments) = (
-        "ask_user_question".into(),
-        json!({"questions": [{"id": "db", "question": "Which one?"}]}).to_string(),
-    );
-    stream.push(Body::Nested(NestedCall {
-        root_call_id: "call_0".into(),
-        name,
-        arguments,
-        is_error: false,
-        text: "SQLite, please".into(),
-    }));
-    stream.append(message(
-        Role::Result { at: stream.at, call_id: "call_0".into(), is_error: false },
+    let ask = call(
+        "ask_user_question",
+        json!({"questions": [{"id": "db", "question": "Which one?"}]}),
         "SQLite, please",
-    ));
+    );
+    stream.program("return ask([{id: 'db', question: 'Which one?'}])", [ask], "SQLite, please");
     stream.say("Noted.");
     stream.compact();
     let seen = stream.next_request();
@@ -189,8 +175,8 @@ fn over_the_bound_children_give_way_before_the_human_and_pastes_before_tasks() {
 fn thousands_of_prompts_and_a_small_window_still_give_one_bounded_recovery() {
     for (window, bound) in [(None, MAX_RECOVERY_BYTES), (Some(8_000), 8_000)] {
         let mut stream = alone();
-        stream.push(Body::Window(window));
         (1..=2_000).for_each(|turn| {
+            stream.push(Body::Window(window.filter(|_| turn == 2_000)));
             chat(
                 &mut stream,
                 &format!("This is request number {turn} of many, and it is no bare yes."),
@@ -200,9 +186,8 @@ fn thousands_of_prompts_and_a_small_window_still_give_one_bounded_recovery() {
         stream.compact();
         let seen = stream.next_request();
         stream.next_request();
-        assert!(
-            matches!(&stream.edits[..], [edit] if edit.text().len() <= bound && edit.text().len() > bound / 2)
-        );
+        let sizes: Vec<_> = stream.edits.iter().map(|edit| edit.text().len()).collect();
+        assert!(matches!(sizes[..], [size] if size <= bound && size > bound / 2), "{sizes:?}");
         assert!(
             seen.contains("number 1 of")
                 && seen.contains("number 2000 of")

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use stow_core::{Reach, Tool};
-use stow_log::{Body, Edit, Goal, NestedCall, Role, Source, Todo, Usage};
+use stow_log::{Body, Edit, Goal, Role, Source, Todo, Usage};
 
 use crate::stream::{Call, Stream, bash, call, edit, message, read, source};
 
@@ -71,35 +71,12 @@ fn nested_calls_are_evidence_and_unseen_file_text_is_not_copied() {
     let mut stream = Stream::eager();
     stream.reach = Some(Reach::Code);
     stream.prompt("Rotate the key.");
-    stream.step(
-        "",
-        [Call {
-            result: None,
-            ..call(
-                "run_code",
-                json!({"code": "await rotate('.env', 'make deploy')", "description": "Rotate"}),
-                "",
-            )
-        }],
-    );
-    for inner in [
+    let calls = [
         read(".env", "KEY=hunter2\nPORT=80\n"),
         edit(".env", "hunter2", "hunter3"),
         bash("make deploy", "denied\n[exit code: 2]"),
-    ] {
-        let (name, arguments, text) = (inner.name.into(), inner.arguments.to_string(), inner.result.unwrap());
-        stream.push(Body::Nested(NestedCall {
-            root_call_id: "call_0".into(),
-            name,
-            arguments,
-            is_error: false,
-            text,
-        }));
-    }
-    stream.append(message(
-        Role::Result { at: stream.at, call_id: "call_0".into(), is_error: true },
-        "Error: the program threw",
-    ));
+    ];
+    stream.program("await rotate('.env', 'make deploy')", calls, "Error: the program threw");
     stream.bulk();
     stream.say("It failed.");
     stream.next_request();

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use stow_core::{NoSpills, Plan, Reach, RecallError, Session, Settings, Tool};
 use stow_log::{
-    Block, Body, Edit, Event, Header, Message, Placement, Reply, Request, Role, Seq, Source, StepId, Surface,
-    ToolCall,
+    Block, Body, Edit, Event, Header, Message, NestedCall, Placement, Reply, Request, Role, Seq, Source,
+    StepId, Surface, ToolCall,
 };
 
 pub const NOW_MS: i64 = 1_799_000_000_000;
@@ -108,12 +108,16 @@ impl Stream {
             pending: Vec::new(),
         };
         stream.append(message(Role::System, "You are a coding agent."));
-        stream.push(Body::Request(Request {
+        stream.route(model);
+        stream
+    }
+
+    pub fn route(&mut self, model: &str) {
+        self.push(Body::Request(Request {
             provider: "gateway".into(),
             model: model.into(),
             ..Request::default()
         }));
-        stream
     }
 
     pub fn push(&mut self, body: Body) -> Seq {
@@ -184,6 +188,27 @@ impl Stream {
                 &result,
             ));
         }
+    }
+
+    /// A program that makes these calls and returns `result`.
+    pub fn program(&mut self, code: &str, calls: impl IntoIterator<Item = Call>, result: &str) {
+        self.step(
+            "",
+            [Call { result: None, ..call("run_code", json!({"code": code, "description": "Work"}), "") }],
+        );
+        for inner in calls {
+            let (name, arguments, text) =
+                (inner.name.into(), inner.arguments.to_string(), inner.result.unwrap());
+            self.push(Body::Nested(NestedCall {
+                root_call_id: "call_0".into(),
+                name,
+                arguments,
+                is_error: false,
+                text,
+            }));
+        }
+        let is_error = result.starts_with("Error: ");
+        self.append(message(Role::Result { at: self.at, call_id: "call_0".into(), is_error }, result));
     }
 
     pub fn step(&mut self, text: &str, calls: impl IntoIterator<Item = Call>) {

@@ -20,6 +20,10 @@ export async function apply(ctx, { port, bridges, temperature }) {
   }
   if (temperature !== null) ctx.on('agent/request', async (_, next) => ({ ...await next(), temperature }))
 
+  /** @type {string | undefined} */
+  let chosenModel
+  ctx.on('agent/request', async (_, next) => ({ ...await next(), ...chosenModel && { model: chosenModel } }))
+
   const socket = connect(bridges ? { path: `${bridges}/${port}` } : { port, host: '127.0.0.1', noDelay: true }).unref()
   /** @param {object} frame */
   const send = frame => void socket.write(JSON.stringify(frame) + '\n')
@@ -58,6 +62,7 @@ export async function apply(ctx, { port, bridges, temperature }) {
   const message = content => ({ id: randomUUID(), role: 'user', content, source: { kind: 'user' } })
   /** @type {Record<string, (params: any) => unknown>} */
   const methods = {
+    choose: ({ model }) => void (chosenModel = model),
     answer: answer => void answers.push(answer),
     resume: async ({ session, route }) => void await ctx.agents.resume({ resumeSessionId: session, agentOptions: route }),
     prompt: ({ session, content }) => void agentOf(session).followup(message(content)),

@@ -194,6 +194,11 @@ impl Host {
         self.ask_helper("resume", &json!({"session": session, "route": self.route})).map(drop)
     }
 
+    /// Sends every later request to this model, as the human's choice of one does.
+    pub fn choose_model(&mut self, model: &str) -> Result<()> {
+        self.ask_helper("choose", &json!({"model": model})).map(drop)
+    }
+
     /// Does what the web page's button does, and returns the new session's id.
     pub fn fork(&mut self, session: &str) -> Result<String> {
         Ok(serde_json::from_value(self.ask_helper("fork", &json!({"session": session}))?)?)

@@ -1,8 +1,10 @@
 //! `install`, `uninstall` and `doctor`, on patch files as people keep them.
 
 use std::fs;
+use std::process::Stdio;
 
-use super::written::Store;
+use super::written::{Store, Written};
+use crate::binary::command;
 
 const PATCH: &str = "cordis.patch.yml";
 const MODULE: &str = "./plugins/stow/index.mjs";
@@ -118,11 +120,12 @@ fn settings_edited_by_hand_survive_an_upgrade_and_are_never_overwritten() {
 #[test]
 fn an_install_that_stops_half_way_adds_no_row_and_the_next_one_mends_it() {
     let home = Store::of([]);
-    let obstacle = home.save("plugins/stow/index.mjs/obstacle", "");
+    let engine = format!("plugins/stow/dsh-stow{}", std::env::consts::EXE_SUFFIX);
+    let obstacle = home.save(&format!("{engine}/obstacle"), "");
     let leftover = home.save("plugins/stow/.stow-unfinished-1", "half a binary");
     home.stow(&["install"]).refused("cannot write");
     assert!(!home.path(PATCH).exists());
-    fs::remove_file(obstacle).and_then(|()| fs::remove_dir(home.path("plugins/stow/index.mjs"))).unwrap();
+    fs::remove_file(obstacle).and_then(|()| fs::remove_dir(home.path(&engine))).unwrap();
     home.stow(&["install"]).ok();
     home.stow(&["doctor"]).ok();
     assert!(!fs::exists(leftover).unwrap());
@@ -130,15 +133,79 @@ fn an_install_that_stops_half_way_adds_no_row_and_the_next_one_mends_it() {
 
 #[cfg(unix)]
 #[test]
-fn a_linked_private_patch_file_stays_linked_and_private() {
-    use std::os::unix::fs::{PermissionsExt, symlink};
+fn a_linked_private_patch_file_keeps_its_links_its_mode_and_its_owner() {
+    use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, symlink};
+    for is_symbolic in [true, false] {
+        let home = Store::of([]);
+        let target = home.save("dotfiles/patch.yml", "[]\n");
+        fs::set_permissions(&target, PermissionsExt::from_mode(0o640)).unwrap();
+        // Only root can give a file away, and only root's install could take it.
+        let _ = chown(&target, Some(4711), Some(4712));
+        if is_symbolic {
+            symlink(&target, home.path(PATCH))
+        } else {
+            fs::hard_link(&target, home.path(PATCH))
+        }
+        .unwrap();
+        let identity = || {
+            fs::metadata(home.path(PATCH))
+                .map(|file| (file.ino(), file.mode(), file.uid(), file.gid()))
+                .unwrap()
+        };
+        let before = identity();
+        for (command, has_row) in [("install", true), ("uninstall", false)] {
+            home.stow(&[command]).ok();
+            assert_eq!(
+                (identity(), fs::read_to_string(&target).unwrap().contains(MODULE)),
+                (before, has_row)
+            );
+        }
+    }
+}
+
+#[test]
+fn installs_at_once_lose_no_setting() {
     let home = Store::of([]);
-    let target = home.save("dotfiles/patch.yml", "- id: a\n");
-    fs::set_permissions(&target, PermissionsExt::from_mode(0o600)).unwrap();
-    symlink(&target, home.path(PATCH)).unwrap();
+    let install = |model: usize| {
+        let change = format!("prices.m{model}={{hit: 1, miss: 1, output: 1}}");
+        command(home.0.path(), &["install", "--set", &change]).stdout(Stdio::null()).spawn().unwrap()
+    };
+    let running: Vec<_> = (0..6).map(install).collect();
+    assert!(running.into_iter().all(|mut install| install.wait().unwrap().success()));
+    assert_eq!(patch(&home).matches("\"hit\"").count(), 6);
+}
+
+#[test]
+fn the_plugin_has_a_manifest_and_takes_no_file_of_someone_elses() {
+    let home = Store::of([]);
     home.stow(&["install"]).ok();
-    assert!(home.path(PATCH).is_symlink() && patch(&home).contains(MODULE));
-    assert_eq!(fs::metadata(target).unwrap().permissions().mode() & 0o777, 0o600);
+    let manifest: serde_json::Value =
+        serde_json::from_slice(&fs::read(home.path("plugins/stow/package.json")).unwrap()).unwrap();
+    assert!(manifest["name"] == "dsh-stow" && manifest["version"] == env!("CARGO_PKG_VERSION"));
+    for name in ["plugins/stow/package.json", "plugins/stow/index.mjs"] {
+        let home = Store::of([]);
+        let theirs = home.save(name, "{}");
+        home.stow(&["install"]).refused("is not Stow's");
+        home.stow(&["uninstall"]).refused("is not Stow's");
+        assert_eq!(fs::read_to_string(theirs).unwrap(), "{}");
+    }
+}
+
+#[test]
+fn doctor_says_why_the_latest_session_was_not_sealed_or_was_given_up() {
+    let mut log = Written::new("a");
+    log.turn("Hello.");
+    let home = Store::of([&log]);
+    home.stow(&["install"]).ok();
+    assert!(home.stow(&["doctor"]).ok().out.contains("Now: nothing is sealed without them"));
+    log.event("todo/write", serde_json::json!({"todos": 7}));
+    home.save("sessions/project/0/session.v4.jsonl", log.lines());
+    let ran = home.stow(&["doctor"]);
+    assert!(
+        ran.code == 1 && ran.out.contains("Stow stops editing at") && ran.out.contains("todo/write"),
+        "{}",
+        ran.out
+    );
 }
 
 #[test]

@@ -44,11 +44,45 @@ fn the_page_draws_two_thousand_requests_and_keeps_log_text_as_text() {
 }
 
 #[test]
-fn the_page_never_takes_a_logs_place() {
+fn the_page_takes_the_place_of_nothing_but_an_earlier_page() {
     let mut log = Written::new("a");
     log.turn("Hello.");
     let store = Store::of([&log]);
-    let path = store.path("sessions/project/0/session.v4.jsonl");
-    store.stow(&["report", "--html", path.to_str().unwrap()]).refused("is a session's log");
-    assert_eq!(fs::read_to_string(path).unwrap(), log.lines());
+    let others =
+        [("b/session.v4.jsonl", log.lines()), ("mine.html", "<!doctype html><title>Mine</title>".to_owned())];
+    for (name, text) in others {
+        let path = store.save(name, &text);
+        store.stow(&["report", "--html", &path]).refused("is not Stow's page");
+        assert_eq!(fs::read_to_string(path).unwrap(), text);
+    }
+    let page = store.save("report.html", "");
+    (0..2).for_each(|_| _ = store.stow(&["report", "--html", &page]).ok());
+}
+
+#[test]
+fn a_page_without_text_names_no_person_and_no_place() {
+    let logs =
+        ["C:\\Users\\张伟", "C:\\Users\\张伟\\code\\shop", "/home/Marguerite/marguerite-blog", "/srv/shop"]
+            .map(|folder| {
+                let mut log = Written::new(&folder.len().to_string());
+                log.header["cwd"] = json!(folder);
+                log.turn("My PRIVATE words.");
+                log.event("session/title", json!({"title": "PRIVATE words"}));
+                log.event("compaction/end", json!({"error": "bad input: 'My PRIVATE words.'"}));
+                log.event("todo/write", json!({"todos": "PRIVATE list"}));
+                log.turn("More.");
+                log
+            });
+    let store = Store::of(&logs);
+    let path = store.path("report.html");
+    store.stow(&["report", "--html", path.to_str().unwrap()]);
+    let page = fs::read_to_string(path).unwrap();
+    for private in ["PRIVATE", "张伟", "arguerite", "Users", "/srv", "家 home"] {
+        assert!(!page.contains(private), "{private}");
+    }
+    assert!(
+        ["\"~-blog\"", "\"shop\"", "\"shop (2)\"", "compaction failed"]
+            .iter()
+            .all(|kept| page.contains(kept))
+    );
 }

@@ -194,3 +194,24 @@ fn a_summary_request_that_missed_the_cache_is_named_and_priced() {
     let told = store.stow(&["audit"]).ok().out;
     assert!(told.contains("122000 tokens were billed again ($0.0179): the compaction's request"), "{told}");
 }
+
+#[test]
+fn a_closed_pipe_changes_no_exit_code() {
+    let mut log = Written::new("a");
+    log.turn("Hello.");
+    log.event("todo/write", json!({"todos": 7}));
+    log.turn("Again.");
+    let store = Store::of([&log]);
+    for (args, code) in
+        [(&["audit"][..], 1), (&["doctor"], 1), (&["report", "--csv"], 2), (&["show", "absent"], 2)]
+    {
+        let (reader, closed) = std::io::pipe().unwrap();
+        drop(reader);
+        let mut run = command(store.0.path(), args);
+        assert_eq!(
+            run.stdout(closed.try_clone().unwrap()).stderr(closed).status().unwrap().code(),
+            Some(code),
+            "{args:?}"
+        );
+    }
+}

@@ -165,8 +165,8 @@ fn without_a_usable_engine_the_host_is_stock_and_says_so_once(release: Release) 
     }
 }
 
-on_hosts!(bad_settings_give_one_warning_and_an_inert_plugin: v3);
-fn bad_settings_give_one_warning_and_an_inert_plugin(release: Release) {
+on_hosts!(bad_settings_give_one_warning_and_no_edits: v3);
+fn bad_settings_give_one_warning_and_no_edits(release: Release) {
     let mut rig = Rig::new(release, json!({"tape": true}));
     let patch = rig.site.home().join("cordis.patch.yml");
     fs::write(&patch, fs::read_to_string(&patch).unwrap().replace("tape", "tpae")).unwrap();

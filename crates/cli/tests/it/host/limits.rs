@@ -3,6 +3,7 @@
 use serde_json::json;
 use stow_eval::{Release, Reply};
 
+use super::picture::picture;
 use super::rig::{Move, ROOT, Rig, SEALED, call, fixed, read, say};
 
 /// Hits are free, so only a limit can cause a seal.
@@ -74,6 +75,35 @@ fn requests_stay_under_a_gateways_byte_and_message_limits(release: Release) {
         rig.requests(ROOT).iter().all(|request| request.bytes <= 120_000 && request.history().count() <= 40)
     );
     assert!((0..25).all(|turn| rig.last().count(&format!("Small talk {turn}.")) == 1));
+    rig.finish();
+}
+
+on_hosts!(a_window_smaller_than_the_configured_one_is_learned: v4 v0);
+fn a_window_smaller_than_the_configured_one_is_learned(release: Release) {
+    let mut rig = never_for_money(release, json!({}));
+    rig.refuse_if(|request| request.tokens() > 30_000, Reply::overflow());
+    rig.turn("Read them all.", reads(&rig, 0..30, 300));
+    assert_eq!((rig.refusals(), rig.summaries()), (2, 0));
+    assert!(rig.host().command(ROOT, "/stow").unwrap().contains("under what the provider has refused"));
+    rig.finish();
+}
+
+on_hosts!(a_restored_picture_is_taken_back_when_the_gateway_refuses_it: v4);
+fn a_restored_picture_is_taken_back_when_the_gateway_refuses_it(release: Release) {
+    let mut rig = Rig::new(release, json!({}));
+    rig.refuse_if(
+        |request| request.bytes > 1_000_000,
+        Reply::Refusal { status: 413, message: "Too large".into() },
+    );
+    for seed in [1, 2] {
+        let words = json!({"type": "text", "text": format!("Match design {seed}.")});
+        rig.host().prompt(ROOT, &json!([words, picture(400, seed)])).unwrap();
+        assert_eq!(rig.host().await_turn(ROOT).unwrap()["kind"], "completed");
+        assert!(rig.last().images == 1 && rig.last().shows("Match design 1."));
+        rig.turn("More.", [say(&"Filler. ".repeat(300))]);
+        rig.host().compact(ROOT).unwrap();
+    }
+    assert_eq!(rig.refusals(), 1);
     rig.finish();
 }
 

@@ -11,9 +11,11 @@ macro_rules! on_hosts {
 mod differential;
 mod faults;
 mod folding;
+mod frozen;
 mod generated;
 mod guard;
 mod limits;
+mod outliving;
 mod package;
 mod picture;
 mod profiles;

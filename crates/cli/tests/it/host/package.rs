@@ -59,7 +59,10 @@ fn the_package_seals_gives_way_to_an_install_and_can_be_removed(release: Release
 
     rig.install(json!({"tape": false}));
     rig.restart();
-    assert!(!rig.host().command(ROOT, "/stow").unwrap().contains("\nNow:"), "the install's settings count");
+    assert!(
+        rig.host().command(ROOT, "/stow").unwrap().contains("`tape` is false"),
+        "the install's settings count"
+    );
     #[cfg(target_os = "linux")]
     assert_eq!(engines(&mut rig), [rig.site.home().join("plugins/stow/dsh-stow")]);
     rig.stop();

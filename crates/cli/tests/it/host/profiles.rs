@@ -51,3 +51,28 @@ fn sdk_minimal_seals(release: Release) {
     assert!(rig.last().shows(SEALED));
     rig.finish();
 }
+
+on_hosts!(web_recovers_a_fork_and_survives_a_live_reload: v4);
+fn web_recovers_a_fork_and_survives_a_live_reload(release: Release) {
+    let mut rig = Rig::new(release, serde_json::json!({}));
+    rig.launch.profile = Profile::Web;
+    rig.turn("Never touch table 7731.", [say(&"Fine. ".repeat(400))]);
+    rig.turn("More.", [say(&"Fine. ".repeat(400))]);
+    rig.host().command(ROOT, "/compact").unwrap();
+    let fork = rig.host().fork(ROOT).unwrap();
+    rig.host().turn(&fork, "Go on.").unwrap();
+    assert_eq!(rig.requests(&fork)[0].count("Never touch table 7731."), 1);
+
+    rig.host().command(ROOT, "/stow off").unwrap();
+    rig.turn("Again.", []);
+    assert!(rig.last().tool("recall_turn").is_none());
+    rig.install(serde_json::json!({"tape": false}));
+    // The command is gone for a moment.
+    let mut say_to_stow = |words: &str| rig.host().command(ROOT, words).unwrap_or_default();
+    super::faults::eventually(|| {
+        say_to_stow("/stow on").contains("is on") && say_to_stow("/stow").contains("`tape` is false")
+    });
+    rig.turn("And again.", []);
+    assert!(rig.last().tool("recall_turn").is_some());
+    rig.finish();
+}

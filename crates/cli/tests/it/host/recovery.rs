@@ -196,3 +196,31 @@ fn a_running_child_and_the_todo_list_survive_a_compaction_of_stows_entries(relea
     rig.host().settle().unwrap();
     rig.finish();
 }
+
+on_hosts!(what_another_plugin_masks_is_masked_in_entries_recoveries_and_recall: v4);
+fn what_another_plugin_masks_is_masked_in_entries_recoveries_and_recall(release: Release) {
+    let mut rig = Rig::eager(release);
+    rig.plugin("redact", "ctx.on('agent/pre-step', ({ agent: { session } }, next) => {
+        for (const seq of [...session.surface.nodes]) {
+          const { type, data } = session.eventAt(seq)
+          const masked = JSON.parse(JSON.stringify(data).replaceAll('sk-live-4711', '[MASKED]'))
+          if (JSON.stringify(masked.content ?? masked.message.content) === JSON.stringify(data.content ?? data.message.content)) continue
+          session.append(type, type === 'user/message' ? { ...masked, id: `masked-${seq}` } : { ...data, message: masked.message },
+            { surfaceOp: { op: 'replace', startSeq: seq, endSeq: seq }, sourceEventSeqs: [seq] })
+        }
+        return next()
+      })");
+    rig.site.write(".env", "KEY=sk-live-4711\nMODE=draft\n").unwrap();
+    let edit = call("edit", json!({"file_path": ".env", "old_string": "draft", "new_string": "final"}));
+    rig.turn(
+        "Deploy with sk-live-4711.",
+        [super::rig::bash("sed 's/^/error: /' .env; exit 1"), read(".env"), edit],
+    );
+    rig.work("alpha");
+    rig.turn("Recall.", [call("recall_turn", json!({"turn": 1, "view": "full"})), filler()]);
+    assert!(rig.last().shows("exit 1: `error: KEY=[MASKED]`"));
+    rig.host().compact(ROOT).unwrap();
+    rig.finish();
+    assert!(rig.last().shows("Deploy with [MASKED]."));
+    assert!(rig.requests(ROOT)[1..].iter().all(|request| !request.shows("sk-live")));
+}

@@ -44,6 +44,8 @@ pub fn bash(command: &str) -> Move {
     call("bash", json!({"command": command, "description": "Run a command"}))
 }
 
+type Test = fn(&Request) -> bool;
+
 #[derive(Default)]
 struct Script {
     queues: HashMap<String, VecDeque<Move>>,
@@ -51,6 +53,8 @@ struct Script {
     children: Vec<(String, VecDeque<Move>)>,
     /// Each with whether it was answered.
     requests: Vec<(Request, bool)>,
+    /// The provider's own limit, with its answer to a request beyond it.
+    limit: Option<(Test, Reply)>,
 }
 
 impl Script {
@@ -64,9 +68,10 @@ impl Script {
             let at = self.children.iter().position(|(marker, _)| is_prompt(marker));
             at.map(|at| self.children.remove(at).1).unwrap_or_default()
         });
-        let reply = match request.is_summary {
-            true => Reply::say("Earlier work, condensed."),
-            false => queue.pop_front().map_or_else(|| Reply::say("ok"), |next| next(request)),
+        let reply = match &self.limit {
+            Some((is_beyond, refusal)) if is_beyond(request) => refusal.clone(),
+            _ if request.is_summary => Reply::say("Earlier work, condensed."),
+            _ => queue.pop_front().map_or_else(|| Reply::say("ok"), |next| next(request)),
         };
         self.requests.push((request.clone(), matches!(reply, Reply::Parts(_))));
         reply
@@ -170,6 +175,14 @@ impl Rig {
 
     pub fn queue(&self, session: &str, moves: impl IntoIterator<Item = Move>) {
         self.script.lock().unwrap().queues.entry(session.to_owned()).or_default().extend(moves);
+    }
+
+    pub fn refuse_if(&self, is_beyond: Test, refusal: Reply) {
+        self.script.lock().unwrap().limit = Some((is_beyond, refusal));
+    }
+
+    pub fn refusals(&self) -> usize {
+        self.script.lock().unwrap().requests.iter().filter(|(_, is_answered)| !is_answered).count()
     }
 
     /// Drops the replies that a turn which ended early did not use.

@@ -4,7 +4,6 @@
 mod play;
 mod story;
 
-use std::ops::Range;
 use std::panic::catch_unwind;
 
 use rayon::prelude::*;
@@ -64,13 +63,13 @@ fn compare(seed: u64) -> Comparison {
     let verdict = if comparison.is_worse() { "WORSE" } else { "ok" };
     let (turns, setting) = (story.turns.len(), &story.setting);
     println!(
-        "{verdict} seed {seed}: {comparison:.3?}, {turns} turns, compactions {} and {}, {setting:?}",
+        "{verdict} seed {seed}: {comparison:.3?}, {turns} turns, compactions {} and {}, {setting}",
         stock.compactions, stow.compactions
     );
     comparison
 }
 
-fn compare_all(seeds: Range<u64>) {
+fn compare_all(seeds: impl Iterator<Item = u64> + Send) {
     let all: Vec<_> = seeds.par_bridge().map(|seed| (seed, catch_unwind(|| compare(seed)).ok())).collect();
     let worse: Vec<_> = all
         .iter()
@@ -80,11 +79,13 @@ fn compare_all(seeds: Range<u64>) {
     assert!(worse.is_empty(), "seeds {worse:?}");
 }
 
-/// `STOW_SEEDS=A..B` plays other seeds.
+/// `STOW_SEEDS=3,10..20` plays other seeds.
 #[test]
 #[ignore = "a long run"]
 fn three_hundred_sessions_against_stock() {
-    let given = std::env::var("STOW_SEEDS").unwrap_or("0..300".to_owned());
-    let (first, end) = given.split_once("..").unwrap();
-    compare_all(first.parse().unwrap()..end.parse().unwrap());
+    let seeds = |range: &str| match range.split_once("..") {
+        Some((first, end)) => first.parse().unwrap()..end.parse().unwrap(),
+        None => range.parse().map(|seed: u64| seed..seed + 1).unwrap(),
+    };
+    compare_all(std::env::var("STOW_SEEDS").unwrap_or("0..300".to_owned()).split(',').flat_map(seeds));
 }

@@ -103,25 +103,33 @@ pub fn play(story: &Story, with_stow: bool) -> Played {
         has_just_compacted: false,
         played: Played::default(),
     }));
-    let mut rig = if with_stow { Rig::new(setting.release, json!({})) } else { Rig::stock(setting.release) };
+    let mut rig = if with_stow {
+        Rig::new(setting.release, json!({"diagnostics": true}))
+    } else {
+        Rig::stock(setting.release)
+    };
     let shared = Arc::clone(&provider);
     rig.model = Model::with_metering(setting.metering, move |request| shared.lock().unwrap().answer(request))
         .unwrap();
+    rig.launch.window = Some(setting.routes[0].window);
+    rig.launch.other_models =
+        setting.routes[1..].iter().map(|route| (route.model.clone(), route.window)).collect();
     rig.launch.max_tokens = Some(setting.longest_reply);
     rig.launch.keeps_compaction_defaults = setting.has_default_compaction;
     story.files.iter().for_each(|(name, text)| rig.site.write(name, text).unwrap());
 
     let mut completed = Vec::new();
     for (number, turn) in story.turns.iter().enumerate() {
-        if rig.launch.model.as_ref() != Some(&setting.routes[turn.route].model) {
-            take_route(&mut rig, setting, turn.route, number > 0);
-        }
+        rig.host().choose_model(&setting.routes[turn.route].model).unwrap();
         {
             let mut provider = provider.lock().unwrap();
             provider.replies = turn.replies.iter().cloned().enumerate().collect();
             (provider.turn, provider.fork) = (number, turn.fork.clone().into());
         }
         completed.push(take_turn(&mut rig, number, turn));
+        if turn.is_then_restarted {
+            rig.restart();
+        }
     }
     rig.stop();
     if with_stow {
@@ -129,15 +137,6 @@ pub fn play(story: &Story, with_stow: bool) -> Played {
         assert_eq!(rig.warnings(), [""; 0]);
     }
     Played { completed, ..std::mem::take(&mut provider.lock().unwrap().played) }
-}
-
-fn take_route(rig: &mut Rig, setting: &Setting, at: usize, is_resumed: bool) {
-    let mut others: Vec<_> = setting.routes.iter().map(|route| (route.model.clone(), route.window)).collect();
-    let (model, window) = others.remove(at);
-    (rig.launch.model, rig.launch.window, rig.launch.other_models) = (Some(model), Some(window), others);
-    if is_resumed {
-        rig.restart();
-    }
 }
 
 /// True if it got as far as the story has it.
@@ -156,10 +155,6 @@ fn take_turn(rig: &mut Rig, number: usize, turn: &Turn) -> bool {
     let end = host.await_turn(ROOT).unwrap();
     if !turn.fork.is_empty() {
         host.settle().unwrap();
-    }
-    if turn.is_then_compacted {
-        // The host may find nothing worth compacting.
-        let _ = host.compact(ROOT);
     }
     end["kind"] != "error" || end.to_string().contains("Insufficient Balance")
 }

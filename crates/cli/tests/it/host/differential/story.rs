@@ -1,5 +1,7 @@
 //! One generated session: its host, its provider, and all that the human and the model do in it.
 
+use std::fmt;
+
 use fastrand::Rng;
 use serde_json::json;
 use stow_eval::{Metering, Release, Reply};
@@ -62,7 +64,7 @@ pub struct Turn {
     /// The replies of the fork that one of those starts.
     pub fork: Vec<Reply>,
     pub is_stopped: bool,
-    pub is_then_compacted: bool,
+    pub is_then_restarted: bool,
 }
 
 pub struct Story {
@@ -103,6 +105,22 @@ impl Setting {
                 .choice([Manner::Work, Manner::Mixed, Manner::Mixed, Manner::LongPrompts, Manner::Talk])
                 .unwrap(),
         }
+    }
+}
+
+impl fmt::Display for Setting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?} on {}, {:?} usage", self.manner, self.release.version, self.metering)?;
+        for Route { window, real_window, is_missing, .. } in &self.routes {
+            write!(
+                f,
+                ", window {window} ({})",
+                if *is_missing { "missing".to_owned() } else { real_window.to_string() }
+            )?;
+        }
+        let compaction = if self.has_default_compaction { "default" } else { "tuned" };
+        write!(f, ", replies to {}, {compaction} compaction", self.longest_reply)?;
+        self.body_limit.iter().try_for_each(|limit| write!(f, ", bodies to {limit}"))
     }
 }
 
@@ -194,7 +212,7 @@ impl Story {
             replies,
             fork,
             is_stopped,
-            is_then_compacted: self.random.usize(..40) == 0,
+            is_then_restarted: self.random.usize(..100) == 0,
         }
     }
 }

@@ -70,3 +70,20 @@ fn installing_with_mode_always_guards_the_web_profile(release: Release) {
     assert!(trial.file("new.txt").exists());
     trial.rig.finish();
 }
+
+on_hosts!(the_settings_are_guarded_under_every_name_that_they_have: v4);
+fn the_settings_are_guarded_under_every_name_that_they_have(release: Release) {
+    let mut trial = Trial::guarded(release);
+    let (patch, [kept, hard]) = (
+        trial.rig.site.home().join("cordis.patch.yml"),
+        ["kept.yml", "hard.yml"].map(|name| trial.file(name)),
+    );
+    std::fs::rename(&patch, &kept).and_then(|()| std::fs::hard_link(&kept, &hard)).unwrap();
+    std::os::unix::fs::symlink(&kept, &patch).unwrap();
+    trial.turn("Tidy.", [first_contract()]);
+    for path in [patch, kept, hard] {
+        let write = call("write", json!({"file_path": path, "content": "[]"}));
+        trial.go_on([write]).blocked("Only the user may change it");
+    }
+    trial.rig.finish();
+}
