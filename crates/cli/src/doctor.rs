@@ -17,7 +17,7 @@ use crate::Status;
 use crate::args::Output;
 use crate::home::{Home, PATCH_FILE};
 use crate::inspect::write_json;
-use crate::install::{ADAPTER, Patch, Row, manifest, read_patch};
+use crate::install::{ADAPTER, ID, Patch, Row, manifest, read_patch};
 use crate::reasons::{describe, explain};
 use crate::serve::diagnostics_path;
 use crate::view::inert_line;
@@ -116,14 +116,13 @@ fn bundles(home: &Home) -> impl Iterator<Item = (String, PathBuf)> {
 /// The plugins that the user has added, in any profile, each with its module or package folder.
 fn other_plugins(home: &Home) -> Vec<(String, PathBuf)> {
     let profiles: Vec<_> = home.profiles().collect();
-    let mut plugins: Vec<_> = bundles(home).collect();
+    let mut plugins: Vec<_> = bundles(home).filter(|(name, _)| name != PACKAGE).collect();
     for folder in profiles.iter().chain([&home.0]) {
         // Other checks, or the host, report a file that cannot be read.
         let path = folder.join(PATCH_FILE);
         let text = read_patch(&path).unwrap_or_default();
-        let rows: Vec<Row> =
-            Patch::parse(&path, &text).map(|patch| patch.rows().collect()).unwrap_or_default();
-        for row in rows.into_iter().filter(|row| !row.disabled && !row.name.is_empty()) {
+        let rows: Vec<Row> = Patch::parse(&path, &text).map_or_default(|patch| patch.rows().collect());
+        for row in rows.into_iter().filter(|row| !row.disabled && !row.name.is_empty() && row.id != ID) {
             let packages = profiles.iter().map(|profile| profile.join("node_modules"));
             let bases = packages.chain([folder.clone()]);
             plugins.extend(bases.map(|base| (row.id.clone(), base.join(&row.name))));

@@ -163,7 +163,7 @@ impl Exit {
         // Only the host's spill notice or its advice on a promoted command can follow the marker.
         let is_trailer = last.starts_with("(Omitted ") || last.starts_with("The command keeps running");
         let line = if is_trailer { last_lines.next().unwrap_or_default() } else { last };
-        let marker = line.strip_prefix('[').and_then(|line| line.strip_suffix(']'));
+        let marker = line.strip_circumfix('[', ']');
         // A job's marker is `status: completed, exit code: 3`, and after a semicolon any notes of the sandbox's.
         let of_job = marker.and_then(|marker| marker.strip_prefix("status: completed, ")?.split(';').next());
         match of_job.or(marker) {

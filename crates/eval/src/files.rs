@@ -129,11 +129,10 @@ impl Entry {
 
     pub fn read(path: &Path) -> Result<Self> {
         let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-        #[cfg(unix)]
-        let is_executable =
-            std::os::unix::fs::PermissionsExt::mode(&fs::metadata(path)?.permissions()) & 0o100 != 0;
-        #[cfg(not(unix))]
-        let is_executable = false;
+        let is_executable = cfg_select! {
+            unix => std::os::unix::fs::PermissionsExt::mode(&fs::metadata(path)?.permissions()) & 0o100 != 0,
+            _ => false,
+        };
         Ok(Self { bytes, is_executable })
     }
 

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use crate::Seq;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error("{}{}: {cause}", path.display(), line.map(|line| format!(":{line}")).unwrap_or_default())]
+#[error("{}{}: {cause}", path.display(), line.map_or_default(|line| format!(":{line}")))]
 pub struct Damage {
     pub path: PathBuf,
     /// Counted from 1 in the decompressed text; `None` if the file could not be opened.

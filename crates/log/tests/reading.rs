@@ -1,6 +1,7 @@
 //! The reader, on logs written here.
 #![allow(clippy::unwrap_used)]
 
+use std::assert_matches;
 use std::fs;
 use std::path::Path;
 
@@ -104,7 +105,7 @@ fn what_is_no_log_is_refused_with_its_cause() {
     assert_eq!(cause("a.jsonl", b""), Cause::NoHeader("the file is empty".into()));
     assert_eq!(cause("a.jsonl", b"{\"a\":1}\n"), Cause::NoHeader("missing field `version`".into()));
     assert_eq!(cause("a.jsonl", b"{\"version\":5}\n"), Cause::UnknownFormat(5));
-    assert!(matches!(cause("a.jsonl.zstd", b"plain text\n"), Cause::Unreadable(_)));
+    assert_matches!(cause("a.jsonl.zstd", b"plain text\n"), Cause::Unreadable(_));
     assert_eq!(
         cause("a.jsonl.zstd", &zstd::encode_all(&vec![b'x'; 65 << 20][..], 1).unwrap()),
         Cause::LineTooLong
@@ -166,10 +167,10 @@ fn format_2_has_the_old_range_keys_wrapped_results_and_marked_seeds() {
     };
     assert_eq!(request.system.as_deref(), Some("Be brief."));
     assert_eq!((nested.arguments.as_str(), nested.text.as_str()), ("{\"a\":1}", "t"));
-    assert!(matches!(result.role, Role::Result { is_error: true, .. }));
+    assert_matches!(result.role, Role::Result { is_error: true, .. });
     assert_eq!(result.blocks, [Block::Text("no".into())]);
     assert_eq!(entry.source(), Some(&Source::Stow));
-    assert!(matches!(entry.placement, Placement::Replace { start: Seq(4), end: Seq(4), .. }));
+    assert_matches!(entry.placement, Placement::Replace { start: Seq(4), end: Seq(4), .. });
 }
 
 #[test]

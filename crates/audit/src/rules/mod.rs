@@ -98,7 +98,7 @@ impl Audit {
         let Some(charge) = charge else { return };
         self.bill += charge.bill();
         if let Some(broken) = charge.cache_break {
-            let price = broken.usd.map(|usd| format!(" (${usd:.4})")).unwrap_or_default();
+            let price = broken.usd.map_or_default(|usd| format!(" (${usd:.4})"));
             let message =
                 format!("{} tokens were billed again{price}: {}", broken.tokens, broken.cause.explain());
             let severity = if broken.cause == BreakCause::Seal { Severity::Note } else { Severity::Warning };

@@ -34,7 +34,7 @@ fn shift(value: &mut Value, by: u64) {
         Value::String(text) if text.starts_with("[stow v") => {
             let later = |number: &str| number.parse::<u64>().unwrap() + by;
             let cite = |found: &Captures<'_>| {
-                let last = found.get(3).map(|last| format!("-{}", later(last.as_str()))).unwrap_or_default();
+                let last = found.get(3).map_or_default(|last| format!("-{}", later(last.as_str())));
                 format!("{}{}{last}", &found[1], later(&found[2]))
             };
             *text = TURNS_CITED.replace_all(text, cite).into_owned();

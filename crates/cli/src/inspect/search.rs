@@ -43,7 +43,7 @@ pub fn run(options: &args::Search, out: &mut impl Write) -> Result<Status> {
     } else {
         let calendar = Period { first: None, last: None, zone: TimeZone::system() };
         for Row { session, hit, .. } in &rows {
-            let step = hit.step.map(|step| format!(" --step {step}")).unwrap_or_default();
+            let step = hit.step.map_or_default(|step| format!(" --step {step}"));
             let (id, day) = (inert_line(short_id(session)), calendar.day_of(hit.time));
             writeln!(
                 out,

@@ -131,7 +131,7 @@ fn surface_at(header: &Header, events: impl Iterator<Item = Event>, number: usiz
 
 fn write_guard(guard: &Mandate, out: &mut impl Write) -> Result<()> {
     writeln!(out, "{HEADING}guarded mode{HEADING:#}")?;
-    let report = guard.contract.as_ref().map(|contract| contract.report()).unwrap_or_default();
+    let report = guard.contract.as_ref().map_or_default(|contract| contract.report());
     let notes = [
         (!guard.is_confirmed).then_some("The agent has yet to confirm or revise it."),
         guard.is_unsettled.then_some("A change that a crash interrupted is not settled."),

@@ -15,7 +15,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use serde_json::{Value, json};
 use stow_core::Settings;
 
-pub use self::patch::{Patch, Row};
+pub use self::patch::{ID, Patch, Row};
 use crate::args::Install;
 use crate::files::{Lock, ensure_replaceable, rewrite};
 use crate::home::Home;
@@ -55,10 +55,7 @@ pub fn install(home: &Home, options: &Install, out: &mut impl Write) -> Result<(
     if let Err(cause) = Settings::parse(&config) {
         let is_in_file =
             row.as_ref().filter(|row| Settings::parse(&row.config).err().as_ref() == Some(&cause));
-        bail!(
-            "{}{cause}",
-            is_in_file.map(|row| format!("{}:{}: ", path.display(), row.line)).unwrap_or_default()
-        );
+        bail!("{}{cause}", is_in_file.map_or_default(|row| format!("{}:{}: ", path.display(), row.line)));
     }
     let patched = patch.with_stow(&config)?;
     // With its row in place, the folder is Stow's however damaged.

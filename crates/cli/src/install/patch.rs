@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::yaml::{extent, is_flow, offset, to_json, whole_lines};
 
-const ID: &str = "stow";
+pub const ID: &str = "stow";
 const MODULE: &str = "./plugins/stow/index.mjs";
 const BYTE_ORDER_MARK: &str = "\u{feff}";
 /// Hundreds of times a real patch file.

@@ -118,10 +118,35 @@ impl Account {
 
     /// The provider refuses the stock host's request, if that has reached `limit`.
     pub fn stock_overflows(&mut self, limit: Tokens) {
-        if self.host.request().tokens >= limit {
-            self.host.prune();
-            self.stock_compacts();
+        if self.host.request().tokens < limit {
+            return;
         }
+        // A limit can be learned long after stock met it. The steps since are billed again, as they would have been.
+        let later = self.host.rewind(limit);
+        let (mut carried, mut unsent) = (self.host.request().tokens, Tokens(0.0));
+        self.stock_prunes_and_compacts();
+        for message in later {
+            if message.is_reply && self.host.request().tokens >= limit {
+                self.stock_prunes_and_compacts();
+            }
+            if message.is_reply {
+                self.stock -= Billed::request(carried, carried - std::mem::take(&mut unsent), Tokens(0.0));
+                self.stock +=
+                    Billed::request(self.host.request().tokens, self.host.cached(self.route), Tokens(0.0));
+            }
+            self.host.append(message);
+            carried += message.size.tokens;
+            if message.is_reply {
+                self.host.cache_request(self.route);
+            } else {
+                unsent += message.size.tokens;
+            }
+        }
+    }
+
+    fn stock_prunes_and_compacts(&mut self) {
+        self.host.prune();
+        self.stock_compacts();
     }
 
     /// With no more of a tail than the last step.
@@ -138,6 +163,11 @@ impl Account {
     /// A fork's parent has paid for what came before.
     pub fn forget_bills(&mut self) {
         (self.stow, self.stock, self.unproven) = Default::default();
+    }
+
+    /// Whether the bill stays within what is allowed if so much is billed as new.
+    pub fn can_bear(&self, missed: Tokens, prices: Prices) -> bool {
+        self.stow.at(prices) + missed.at(prices.miss) <= self.stock.at(prices) * ALLOWED
     }
 
     /// Stow's bill so far as a share of stock's.

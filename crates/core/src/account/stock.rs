@@ -13,6 +13,7 @@ pub(crate) struct Carried {
     pub prunable: Size,
     /// A compaction never cuts between a call and its result.
     pub is_result: bool,
+    pub is_reply: bool,
 }
 
 #[derive(Debug, Default)]
@@ -48,6 +49,19 @@ impl StockHost {
         self.history.push(message);
     }
 
+    /// Takes off the steps that came after the request had reached `limit`.
+    pub fn rewind(&mut self, limit: Tokens) -> Vec<Carried> {
+        let mut request = self.head.tokens;
+        let is_later = |message: &Carried| {
+            let was_over = request >= limit;
+            request += message.size.tokens;
+            was_over && message.is_reply
+        };
+        let later = self.history.iter().position(is_later).map_or_default(|at| self.history.split_off(at));
+        self.size -= later.iter().map(|message| message.size).sum();
+        later
+    }
+
     pub fn prune(&mut self) {
         let Some(first) = self.history.iter().position(|message| message.prunable.tokens > Tokens(0.0))
         else {
@@ -76,7 +90,10 @@ impl StockHost {
             return Billed::default();
         }
         let billed = Billed::summary(self.head.tokens + read.tokens, self.cached(route), summary.tokens);
-        self.history.splice(..tail, [Carried { size: summary, prunable: Size::default(), is_result: false }]);
+        self.history.splice(
+            ..tail,
+            [Carried { size: summary, prunable: Size::default(), is_result: false, is_reply: false }],
+        );
         self.size += summary - read;
         self.break_cache_at(self.head.tokens);
         billed

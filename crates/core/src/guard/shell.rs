@@ -66,8 +66,8 @@ fn writes_no_file(redirect: Node<'_>, script: &str) -> bool {
 fn words(command: Node<'_>, script: &str) -> Option<Words> {
     let parts = children(command);
     // Where the grammar splits what bash reads as one word, neither half can be trusted.
-    let is_spaced = parts.windows(2).all(|pair| {
-        let gap = &script[pair[0].end_byte()..pair[1].start_byte()];
+    let is_spaced = parts.array_windows().all(|[left, right]| {
+        let gap = &script[left.end_byte()..right.start_byte()];
         !gap.is_empty() && gap.replace("\\\n", "").chars().all(|c| c == ' ' || c == '\t')
     });
     let parts =

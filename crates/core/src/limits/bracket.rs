@@ -2,6 +2,8 @@
 
 /// Sizes are estimates, so a refusal contradicts an accepted request only if it is this much smaller.
 const CONTRADICTS_BELOW: f64 = 0.7;
+/// For the same reason, only a request this much larger is sure to be refused again if the limit is real.
+const CLEARLY_ABOVE: f64 = 1.2;
 /// The limit is taken to be a little under what was accepted, and at least the second share of what was refused.
 const UNDER_ACCEPTED: f64 = 0.95;
 const UNDER_REFUSED: f64 = 0.7;
@@ -51,8 +53,12 @@ impl Bracket {
         self.replies_since = 0;
     }
 
+    pub fn refused_once(self) -> Option<f64> {
+        self.refused.filter(|_| self.strikes < 2)
+    }
+
     pub fn is_tested_by(self, size: f64) -> bool {
-        self.strikes < 2 && self.refused.is_some_and(|refused| size >= refused)
+        self.refused.is_some_and(|refused| size >= refused * CLEARLY_ABOVE)
     }
 
     /// The best guess at the limit itself, with no margin.

@@ -14,6 +14,10 @@ pub(crate) struct Evidence {
     pub(super) route: Route,
     /// By provider and model.
     others: HashMap<(String, String), Route>,
+    /// The session has left a route and come back to it, and so may again.
+    pub alternates: bool,
+    /// The host has failed to compact after an overflow, so the stock host may still show everything.
+    pub was_stuck: bool,
     /// How the open step's latest attempt failed.
     pub failure: Option<Failure>,
     /// The measure that this failure spoke of.
@@ -42,7 +46,7 @@ enum Phase {
 
 impl Route {
     pub fn bracket(&self, measure: Measure) -> Bracket {
-        self.brackets[measure as usize]
+        self.brackets.get(measure as usize).copied().unwrap_or_default()
     }
 }
 
@@ -50,6 +54,7 @@ impl Evidence {
     pub fn switch_route(&mut self, from: &Request, to: &Request) {
         let key = |request: &Request| (request.provider.clone(), request.model.clone());
         let next = self.others.remove(&key(to)).unwrap_or_default();
+        self.alternates |= next.has_answered && self.route.has_answered;
         self.others.insert(key(from), std::mem::replace(&mut self.route, next));
     }
 

@@ -24,6 +24,8 @@ const DEFAULT_MESSAGES: usize = 2_000;
 const AHEAD_OF_HOST: f64 = 0.985;
 /// The prompt that is on its way is not yet in the request.
 const AHEAD_OF_SETTING: f64 = 0.85;
+/// Sizes are estimates, so an overflow from this share of the configured window on is the window's.
+const NEAR_WINDOW: f64 = 0.7;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Measure {
@@ -92,7 +94,12 @@ impl Room {
 
     /// The limits that nothing which Stow adds should pass.
     pub fn to_add(transcript: &Transcript, settings: &Limits) -> Self {
-        Self::of(transcript, settings, Trust::Suspected)
+        let mut room = Self::of(transcript, settings, Trust::Suspected);
+        // An overflow at the configured window is not the pictures' doing.
+        let pictured = room.limits.iter().find(|limit| limit.measure == Measure::TokensWithPictures);
+        let of_window = pictured.filter(|limit| transcript.is_near_window(limit.at));
+        room.limits.extend(of_window.map(|limit| Limit { measure: Measure::Tokens, ..*limit }));
+        room
     }
 
     /// The one limit that the open step's refusal spoke of, however little it is believed.
@@ -210,8 +217,25 @@ impl Transcript {
     /// Whether a request of this size would show the open step's only refusal to be a stray one, or confirm it.
     pub(crate) fn would_test_refusal(&self, request: Size) -> bool {
         let Evidence { route, refused_in, refusals, .. } = &self.evidence;
-        refused_in
-            .is_some_and(|measure| *refusals == 1 && route.bracket(measure).is_tested_by(measure.of(request)))
+        refused_in.is_some_and(|measure| {
+            *refusals == 1 && self.doubts(measure) && route.bracket(measure).is_tested_by(measure.of(request))
+        })
+    }
+
+    /// Whether the route has refused only once in this measure, and far below its configured window.
+    pub(crate) fn doubts(&self, measure: Measure) -> bool {
+        let refused = self.evidence.route.bracket(measure).refused_once();
+        refused.is_some_and(|size| !(measure.is_compacted() && self.is_near_window(size)))
+    }
+
+    fn is_near_window(&self, tokens: f64) -> bool {
+        let reply = self.request.max_tokens.unwrap_or(0);
+        self.window.is_some_and(|window| tokens >= window.saturating_sub(reply) as f64 * NEAR_WINDOW)
+    }
+
+    /// Whether the room on this route is worth filling: it has answered, and so may be there for a while.
+    pub(crate) fn has_settled(&self) -> bool {
+        self.evidence.route.has_answered
     }
 
     /// The stock host can show nothing older than this, if the log has proven where it compacts.

@@ -122,7 +122,7 @@ fn terms(query: &str) -> IndexSet<&str> {
     for run in query.split(|c| !is_unspaced(c)) {
         terms.insert(run);
         let bounds: Vec<_> = run.char_indices().map(|(at, _)| at).chain([run.len()]).collect();
-        terms.extend(bounds.windows(3).map(|pair| &run[pair[0]..pair[2]]));
+        terms.extend(bounds.array_windows().map(|&[start, _, end]| &run[start..end]));
     }
     terms.retain(|term| !term.is_empty());
     terms.truncate(MAX_TERMS);

@@ -14,6 +14,8 @@ const FREE_SHARE: f64 = 0.25;
 /// Unless the account is overdrawn, a recovery of this size comes whole, and a longer one gets the second size.
 const SMALL_BYTES: usize = 4_000;
 const LEAST_BYTES: usize = 1_500;
+/// One of this size comes whole under a limit that may be a stray error. If it is none, the recovery is taken back.
+const UNDER_DOUBT_BYTES: usize = 12_000;
 /// The bill's share of stock's from which even that is too much.
 const OVERDRAWN: f64 = 1.09;
 /// The sizes that are tried against the account, each this share of the one before.
@@ -26,6 +28,7 @@ pub(super) struct Allowance<'a> {
     /// In bytes, what fits, and what needs no leave from the account.
     fitting: usize,
     free: usize,
+    is_doubted: bool,
     prospect: Option<Prospect<'a>>,
 }
 
@@ -34,7 +37,15 @@ impl<'a> Allowance<'a> {
     pub fn of(transcript: &'a Transcript, settings: &Settings, request: Size, cached: Tokens) -> Self {
         let (room, prices) = (Room::to_add(transcript, &settings.limits), transcript.prices(settings));
         let Some((spare, limit)) = room.spare(request, 1.0) else {
-            return Self { room, request, cached, fitting: MAX_RECOVERY_BYTES, free: 0, prospect: None };
+            return Self {
+                room,
+                request,
+                cached,
+                fitting: MAX_RECOVERY_BYTES,
+                free: 0,
+                is_doubted: false,
+                prospect: None,
+            };
         };
         let least = match limit.basis {
             // The refusal may have been a stray one. If not, the recovery is taken back.
@@ -48,6 +59,7 @@ impl<'a> Allowance<'a> {
         Self {
             fitting: (spare * MOST_SHARE).bytes().clamp(least, MAX_RECOVERY_BYTES),
             free: if limit.basis == Basis::Default && !is_spent { (spare * FREE_SHARE).bytes() } else { 0 },
+            is_doubted: limit.basis == Basis::Refusal && transcript.doubts(limit.measure),
             prospect: limit
                 .measure
                 .is_compacted()
@@ -60,6 +72,9 @@ impl<'a> Allowance<'a> {
 
     /// `wanted` is the size of the whole recovery.
     pub fn bytes(&self, wanted: usize, holds_the_task: bool) -> usize {
+        if self.is_doubted && wanted <= UNDER_DOUBT_BYTES {
+            return UNDER_DOUBT_BYTES;
+        }
         let small = (wanted <= SMALL_BYTES && self.keeps_within(wanted, OVERDRAWN)).then_some(SMALL_BYTES);
         let least = small.unwrap_or(if holds_the_task || self.keeps_within(LEAST_BYTES, OVERDRAWN) {
             LEAST_BYTES

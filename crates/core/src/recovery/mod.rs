@@ -81,6 +81,13 @@ impl Recoverer<'_> {
     pub fn refill(&self) -> Option<Edit> {
         let transcript = self.transcript;
         transcript.ledger.shortened().next()?;
+        // Back on a smaller route, the request would be billed afresh and then compacted.
+        let may_go_back = transcript.evidence.alternates
+            && !transcript.evidence.was_stuck
+            && !transcript.account.can_bear(transcript.context() * 2.0, transcript.prices(self.settings));
+        if may_go_back || !transcript.has_settled() {
+            return None;
+        }
         self.editable().find_map(|(position, node)| {
             let (had, request) = (node.message.text().len(), transcript.size() - node.size);
             let missing = || transcript.ledger.shortened().filter(|(_, holder)| *holder == node.seq);

@@ -212,7 +212,7 @@ fn read_piece(result: &str) -> Option<Piece> {
     let numbered: Vec<(usize, &str)> = (content.lines())
         .map_while(|line| {
             let (number, text) = line.split_once(':')?;
-            Some((number.parse().ok()?, text.strip_prefix(' ').unwrap_or(text)))
+            Some((number.parse().ok()?, text.trim_prefix(' ')))
         })
         .collect();
     let first = numbered.first()?.0;

@@ -48,8 +48,7 @@ impl<'a> Note<'a> {
         let recent = end.saturating_sub(RECENT_STEPS)..end;
         let excerpts = files::excerpts(transcript, view, allowance(EXCERPT_BYTES));
         let commands = commands(transcript, recent.clone(), view, allowance(COMMAND_BYTES));
-        let sources =
-            kept.map(|step| sources(transcript, step, view, allowance(SOURCE_BYTES))).unwrap_or_default();
+        let sources = kept.map_or_default(|step| sources(transcript, step, view, allowance(SOURCE_BYTES)));
         let paths = listed_paths(transcript, recent, view, allowance(PATH_BYTES));
         Self { state, excerpts, commands, paths, sources }
     }

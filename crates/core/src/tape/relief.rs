@@ -103,7 +103,7 @@ impl Relief<'_> {
         let cut = transcript.ledger.shortened().filter(|(_, holder)| is_entry(*holder));
         let sizes = cut.map(|(record, _)| Tokens::of_bytes(record.text.len()));
         let fitting: Tokens = sizes.filter(|size| spare.is_none_or(|(spare, _)| *size < spare)).sum();
-        if fitting == Tokens(0.0) {
+        if fitting == Tokens(0.0) || !transcript.has_settled() {
             return None;
         }
         let whole = self.draft(Scope::Merge)?;

@@ -111,7 +111,7 @@ pub(crate) fn work(work: &Work<'_>, reach: Reach) -> String {
     list("Read", work.read.items.iter().map(path).collect(), work.read.omitted);
     list("Changed", work.changed.items.iter().map(path).collect(), work.changed.omitted);
     let search = |(pattern, place, found_nothing): &(&str, Option<PathName>, bool)| {
-        let place = place.as_ref().map(|place| format!(" in {}", path(place))).unwrap_or_default();
+        let place = place.as_ref().map_or_default(|place| format!(" in {}", path(place)));
         format!("{}{place}{}", span(pattern, PATTERN_BYTES), if *found_nothing { " (no match)" } else { "" })
     };
     list("Searched for", work.searches.items.iter().map(search).collect(), work.searches.omitted);

@@ -123,7 +123,7 @@ pub fn is_recalled(result: &str) -> bool {
 }
 
 fn describe_call(call: &Call<'_>) -> String {
-    let nested = call.id.nested.map(|nested| format!(", nested {}", nested + 1)).unwrap_or_default();
+    let nested = call.id.nested.map_or_default(|nested| format!(", nested {}", nested + 1));
     format!("{}, call {}{nested}: {}", call.at.step, call.id.call + 1, word(call.name))
 }
 
@@ -169,6 +169,6 @@ pub(crate) fn hit_line(
     found: Range<usize>,
     call: &str,
 ) -> String {
-    let tool = tool.map(|name| format!(" of {}", word(name))).unwrap_or_default();
+    let tool = tool.map_or_default(|name| format!(" of {}", word(name)));
     format!("Turn {turn}, {kind}{tool}: {call}\n{}\n", fenced(around(text, found, SNIPPET_BYTES)))
 }

@@ -101,6 +101,7 @@ impl Transcript {
             Body::Message(message) if Act::of(message) == Some(Act::Restore) => {
                 _ = self.evidence.close_check()
             }
+            Body::CompactionFailed(_) => self.evidence.was_stuck |= self.compaction == Trigger::Overflow,
             Body::TurnStart(_) => self.stock_checks(),
             Body::StepStart(_) => {
                 self.evidence.step_started(reading);
@@ -154,7 +155,8 @@ impl Transcript {
     pub(super) fn measure_placed(&mut self, ix: NodeIx, replaced: &Replaced<NodeIx>) {
         let (message, size) = (&self.nodes[ix].message, self.nodes[ix].size);
         let is_result = matches!(message.role, Role::Result { .. });
-        let carried = Carried { size, prunable: prunable(message, size), is_result };
+        let is_reply = matches!(message.role, Role::Assistant(_));
+        let carried = Carried { size, prunable: prunable(message, size), is_result, is_reply };
         match &message.role {
             _ if !replaced.hidden.is_empty() => self.measure_replacement(ix, replaced),
             Role::System if replaced.position == 0 => self.account.set_head(self.stock_head()),

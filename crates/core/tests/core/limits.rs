@@ -1,5 +1,7 @@
 //! What teaches a limit and what does not, and what gives way to one.
 
+use std::assert_matches;
+
 use serde_json::json;
 use stow_core::{Basis, Measure, Reason, compaction_threshold};
 use stow_log::{Block, Body, Edit, Failure, Format, Image, Role, Source};
@@ -195,7 +197,7 @@ fn a_recovery_that_is_refused_is_taken_back_and_fills_out_when_there_is_room() {
         stream.compact();
         stream.route("small");
         assert!(chat(&mut stream, "Go on.", 12_000, failure) > 0);
-        assert!(matches!(stream.edits.last(), Some(Edit::Restore { replaces: Some(_), .. })));
+        assert_matches!(stream.edits.last(), Some(Edit::Restore { replaces: Some(_), .. }));
         chat(&mut stream, "And on.", 12_000, failure);
         assert!(rules_in_view(&stream) < 3);
 

@@ -61,7 +61,8 @@ fn what_a_plugin_masks_in_place_stays_masked() {
 #[test]
 fn a_mask_on_stows_own_text_reaches_the_originals() {
     let log = format!("{}error: key {KEY} refused\n[exit code: 1]", "12:00:00 INFO step ok\n".repeat(400));
-    let plays: [(&str, &dyn Fn(&mut Stream)); 3] = [
+    type Play<'a> = &'a dyn Fn(&mut Stream);
+    let plays: [(&str, Play<'_>); 3] = [
         ("folded: ", &|stream| {
             stream.prompt("Deploy.");
             stream.step("", [bash("sh deploy.sh", &log)]);

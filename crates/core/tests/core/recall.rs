@@ -1,5 +1,7 @@
 //! The four recall tools.
 
+use std::assert_matches;
+
 use serde_json::json;
 use stow_core::{Reach, RecallError, SpillStore, Tool, tool_schemas};
 use stow_log::{Body, Event, Placement, Role, Seq};
@@ -109,10 +111,10 @@ fn two_megabytes_on_one_line_come_in_pages_and_no_pattern_hangs() {
             .unwrap()
             .contains("grep matches 0")
     );
-    assert!(matches!(
+    assert_matches!(
         stream.recall(Tool::ExpandResult, json!({"turn": 1, "step": 2, "grep": "(\\w{999}){999}"})),
         Err(RecallError::BadPattern(_))
-    ));
+    );
 }
 
 #[test]

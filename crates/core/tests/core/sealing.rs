@@ -1,5 +1,7 @@
 //! When the tape seals, what it leaves alone, and how its entries read.
 
+use std::assert_matches;
+
 use serde_json::{Value, json};
 use stow_core::{Reach, Tool};
 use stow_log::{Body, Edit, Goal, Role, Source, Todo, Usage};
@@ -366,7 +368,7 @@ fn a_child_gets_no_edit_before_its_own_first_reply() {
     stream.next_request();
     assert_eq!(stream.edits, []);
     stream.next_request();
-    assert!(matches!(stream.edits[0], Edit::Seal { .. }));
+    assert_matches!(stream.edits[0], Edit::Seal { .. });
 }
 
 #[test]

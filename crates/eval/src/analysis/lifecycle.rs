@@ -76,10 +76,10 @@ impl Lifecycle {
 
         // A stage starts where a new process took the session up.
         let mut starts = vec![0];
-        for (pair, stage) in prompts.windows(2).zip(&task.stages[1..]) {
-            let last_said = (pair[0].0..pair[1].0).rfind(|at| prompt(&events[*at]).is_some());
+        for (&[(earlier, ..), (later, ..)], stage) in prompts.array_windows().zip(&task.stages[1..]) {
+            let last_said = (earlier..later).rfind(|at| prompt(&events[*at]).is_some());
             let is_resume = |at: &usize| events[*at].body == Body::SeedEnd { inherited: false };
-            let Some(start) = (last_said.unwrap_or(pair[0].0)..pair[1].0).find(is_resume) else {
+            let Some(start) = (last_said.unwrap_or(earlier)..later).find(is_resume) else {
                 return self
                     .reasons
                     .invalid
@@ -88,8 +88,8 @@ impl Lifecycle {
             starts.push(start);
         }
         starts.push(events.len());
-        for (span, stage) in starts.windows(2).zip(&task.stages).take(prompts.len()) {
-            self.check_stage(stage, &events[span[0]..span[1]], logs);
+        for (&[start, end], stage) in starts.array_windows().zip(&task.stages).take(prompts.len()) {
+            self.check_stage(stage, &events[start..end], logs);
         }
         if let Some(stage) = task.stages.get(prompts.len()) {
             self.reasons.incomplete.push(format!("stage {:?} was never reached", stage.name));

@@ -110,7 +110,9 @@ fn unfairness(frozen: &Frozen, attempts: &[AttemptReport]) -> Vec<String> {
     let mut found = Vec::new();
     let timed: Vec<_> =
         attempts.iter().filter_map(|attempt| Some((attempt.slot.number, attempt.span?))).collect();
-    if let Some([(first, _), (second, _)]) = timed.windows(2).find(|pair| pair[0].1.1 > pair[1].1.0) {
+    if let Some([(first, _), (second, _)]) =
+        timed.array_windows().find(|[(_, (_, ended)), (_, (began, _))]| ended > began)
+    {
         found.push(format!(
             "attempt {second} began before attempt {first} had ended, against the frozen order"
         ));

@@ -291,7 +291,7 @@ impl<'a> Case<'a> {
         let model = if self.scripted { "a scripted model" } else { &manifest.model.name };
         let names: Vec<_> = self.tasks.iter().map(|task| task.task.as_str()).collect();
         let setting = format!("On {}, with {model} and host {}", names.join(" and "), manifest.host.release);
-        let candidate = manifest.candidate.as_ref().map(|mount| mount.describe()).unwrap_or_default();
+        let candidate = manifest.candidate.as_ref().map_or_default(|mount| mount.describe());
         let pairs = if self.pairs() == 1 { "one pair".to_owned() } else { format!("{} pairs", self.pairs()) };
         let mut claims = Vec::new();
         if verdicts.mechanism_result_allowed.value {

@@ -44,7 +44,7 @@ impl Site {
 
     /// What every host on this site has written to its standard error.
     pub fn stderr(&self) -> String {
-        String::from_utf8_lossy(&fs::read(self.stderr_path()).unwrap_or_default()).into_owned()
+        String::from_utf8_lossy_owned(fs::read(self.stderr_path()).unwrap_or_default())
     }
 
     pub fn write(&self, path: &str, text: &str) -> Result<()> {

@@ -38,9 +38,9 @@ impl Exchange {
         let record = Record {
             number,
             time: Timestamp::now().as_millisecond(),
-            session: request.map(|request| request.session.clone()).unwrap_or_default(),
+            session: request.map_or_default(|request| request.session.clone()),
             is_summary: request.is_some_and(|request| request.is_summary),
-            model: request.map(|request| request.model.clone()).unwrap_or_default(),
+            model: request.map_or_default(|request| request.model.clone()),
             temperature: request.and_then(|request| request.temperature),
             ending: Ending::Forbidden,
             status: None,

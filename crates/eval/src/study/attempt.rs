@@ -188,7 +188,7 @@ impl<'a> Player<'a> {
             if stage.compaction == Some(Compaction::Before) {
                 host.compact(ROOT_SESSION)?;
             }
-            self.proxy.overflow(Some(ROOT_SESSION).filter(|_| stage.compaction == Some(Compaction::During)));
+            self.proxy.overflow((stage.compaction == Some(Compaction::During)).then_some(ROOT_SESSION));
         }
         (self.has_session, *is_prompted) = (true, true);
         let reason = host.work(ROOT_SESSION, prompt)?;
@@ -211,7 +211,7 @@ impl<'a> Player<'a> {
                 (_, true) => Stop::OutOfTime,
                 _ => Stop::Failed,
             });
-        let detail = outcome.err().map(|error| format!("{error:#}")).unwrap_or_default();
+        let detail = outcome.err().map_or_default(|error| format!("{error:#}"));
         let epoch = Epoch { stage: stage.name.clone(), ended: Timestamp::now(), stop, detail };
         stored::append(&self.folder.0.join(EPOCHS_FILE), &epoch)?;
         Ok(stop)

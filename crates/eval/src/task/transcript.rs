@@ -37,7 +37,7 @@ pub fn parse(session: &str) -> Result<Vec<Step>> {
         let (command, rest) = block.split_once('\n').unwrap_or((block, ""));
         let rest = rest.trim_end();
         let (before, last) = rest.rsplit_once('\n').unwrap_or(("", rest));
-        let status = last.strip_prefix('[').and_then(|last| last.strip_suffix(']')?.parse::<u8>().ok());
+        let status = last.strip_circumfix('[', ']').and_then(|status| status.parse::<u8>().ok());
         let expected =
             status.map_or(Outcome::new(rest, Some(0)), |code| Outcome::new(before, Some(code.into())));
         let command = Some(command.trim()).filter(|command| !command.is_empty());

@@ -160,7 +160,7 @@ impl From<WireNested> for NestedCall {
         Self {
             root_call_id: wire.root_call_id,
             name: wire.name,
-            arguments: wire.arguments.map(|raw| raw.get().to_owned()).unwrap_or_default(),
+            arguments: wire.arguments.map_or_default(|raw| raw.get().to_owned()),
             is_error: wire.is_error,
             text: texts.reduce(|joined, text| joined + "\n" + &text).unwrap_or_default(),
         }
@@ -191,7 +191,7 @@ impl From<WireHeader> for Request {
             max_tokens: config.max_tokens,
             effort: config.reasoning_effort,
             system,
-            tools: tools.map(|raw| Box::<str>::from(raw).into()).unwrap_or_default(),
+            tools: tools.map_or_default(|raw| Box::<str>::from(raw).into()),
         }
     }
 }

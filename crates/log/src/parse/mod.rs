@@ -26,7 +26,7 @@ impl Event {
             .deserialize_map(Envelope { due, kind: &mut kind })
             .and_then(|event| line.end().map(|()| event));
         parsed.map_err(|error| {
-            let kind = kind.map(|Name(kind)| format!("{kind}: ")).unwrap_or_default();
+            let kind = kind.map_or_default(|Name(kind)| format!("{kind}: "));
             Cause::Malformed(format!("{kind}{} at column {}", without_position(&error), error.column()))
         })
     }

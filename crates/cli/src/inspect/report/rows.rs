@@ -37,7 +37,7 @@ fn text(value: &str) -> String {
 }
 
 fn optional(value: Option<impl ToString>) -> String {
-    value.map(|value| value.to_string()).unwrap_or_default()
+    value.map_or_default(|value| value.to_string())
 }
 
 fn row(header: &Header, charge: &Charge) -> [String; COLUMNS.len()] {

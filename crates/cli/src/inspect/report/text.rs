@@ -45,7 +45,7 @@ pub fn write(summary: &Summary<'_>, period: &Period, all: bool, out: &mut impl W
             "  ".repeat(depth.saturating_sub(1)) + if *depth > 0 { "└ " } else { "" },
             short_id(row.identity.id)
         );
-        let saving = row.estimated_saving.map(|saving| usd(saving.net_usd)).unwrap_or_default();
+        let saving = row.estimated_saving.map_or_default(|saving| usd(saving.net_usd));
         [name, period.day_of(row.created).to_string()]
             .into_iter()
             .chain(figures(&row.identity.bill))

@@ -23,7 +23,7 @@ fn reads(rig: &Rig, steps: std::ops::Range<usize>, lines: usize) -> Vec<Move> {
 }
 
 fn seals(rig: &Rig) -> usize {
-    rig.requests(ROOT).windows(2).filter(|pair| !pair[1].parts.starts_with(&pair[0].parts)).count()
+    rig.requests(ROOT).array_windows().filter(|[last, next]| !next.parts.starts_with(&last.parts)).count()
 }
 
 on_hosts!(a_32k_window_needs_no_compaction_and_no_seal_at_every_step: v4 v0);

@@ -107,7 +107,11 @@ on_hosts!(a_fold_of_spilled_output_numbers_lines_as_its_recall_does: v4 v3);
 fn a_fold_of_spilled_output_numbers_lines_as_its_recall_does(release: Release) {
     let mut rig = Rig::new(release, json!({}));
     let level = |row: usize| {
-        if row % 650 == 0 { format!("ERROR {}", ["", "early", "late"][row / 650]) } else { "INFO".to_owned() }
+        if row.is_multiple_of(650) {
+            format!("ERROR {}", ["", "early", "late"][row / 650])
+        } else {
+            "INFO".to_owned()
+        }
     };
     let log: String =
         (1..=1_500).map(|row| format!("12:00:00 {} imported record row{row} ok\n", level(row))).collect();

@@ -47,7 +47,7 @@ pub fn check(log: &Log, requests: &[&Request]) {
                                 "no request matches seq {} of {}:\n{expected}\n\n{}",
                                 event.seq,
                                 log.header.id,
-                                pending.first().map(|request| sent(request)).unwrap_or_default()
+                                pending.first().map_or_default(|request| sent(request))
                             )
                         });
                     let request = pending[at];

@@ -66,7 +66,7 @@ impl Script {
                     .any(|part| matches!(part, stow_eval::Part::User(text) if text.starts_with(marker)))
             };
             let at = self.children.iter().position(|(marker, _)| is_prompt(marker));
-            at.map(|at| self.children.remove(at).1).unwrap_or_default()
+            at.map_or_default(|at| self.children.remove(at).1)
         });
         let reply = match &self.limit {
             Some((is_beyond, refusal)) if is_beyond(request) => refusal.clone(),

@@ -98,7 +98,7 @@ pub(crate) fn checkpoint(
         Some(Settlement::NotApplied) => "settled as not applied",
     };
     let cited: String = cited.iter().map(|cited| format!("\nVerified: {}", call(cited))).collect();
-    format!("{}{summary}]{cited}{}", mark(Control::Checkpoint), marked.map(progress).unwrap_or_default())
+    format!("{}{summary}]{cited}{}", mark(Control::Checkpoint), marked.map_or_default(progress))
 }
 
 pub(crate) fn call(call: &Call<'_>) -> String {
@@ -106,7 +106,7 @@ pub(crate) fn call(call: &Call<'_>) -> String {
         Action::Shell(command) => Some(span(command, SUBJECT_BYTES)),
         other => other.path().map(word),
     };
-    let subject = subject.map(|subject| format!(" {subject}")).unwrap_or_default();
+    let subject = subject.map_or_default(|subject| format!(" {subject}"));
     format!("{}{subject} (turn {}, step {})", word(call.name), call.at.turn, call.at.step)
 }
 
