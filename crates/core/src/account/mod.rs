@@ -116,8 +116,9 @@ impl Account {
         }
     }
 
-    /// The provider refuses the stock host's request, if that has reached `limit`.
-    pub fn stock_overflows(&mut self, limit: Tokens) {
+    /// The provider refuses the stock host's request, if that has reached `limit`. A stray error has none.
+    pub fn stock_overflows(&mut self, limit: Option<Tokens>) {
+        let Some(limit) = limit else { return self.stock_prunes_and_compacts() };
         if self.host.request().tokens < limit {
             return;
         }

@@ -14,8 +14,6 @@ pub(crate) struct Evidence {
     pub(super) route: Route,
     /// By provider and model.
     others: HashMap<(String, String), Route>,
-    /// The session has left a route and come back to it, and so may again.
-    pub alternates: bool,
     /// The host has failed to compact after an overflow, so the stock host may still show everything.
     pub was_stuck: bool,
     /// How the open step's latest attempt failed.
@@ -34,6 +32,7 @@ pub(super) struct Route {
     shape: (Option<u64>, Option<u64>),
     brackets: [Bracket; Measure::OF_PROVIDERS.len()],
     pub has_answered: bool,
+    was_returned_to: bool,
 }
 
 /// The host compares its meter with its threshold once, between two steps.
@@ -53,9 +52,14 @@ impl Route {
 impl Evidence {
     pub fn switch_route(&mut self, from: &Request, to: &Request) {
         let key = |request: &Request| (request.provider.clone(), request.model.clone());
-        let next = self.others.remove(&key(to)).unwrap_or_default();
-        self.alternates |= next.has_answered && self.route.has_answered;
+        let mut next = self.others.remove(&key(to)).unwrap_or_default();
+        next.was_returned_to |= next.has_answered && self.route.has_answered;
         self.others.insert(key(from), std::mem::replace(&mut self.route, next));
+    }
+
+    /// Whether the session has come back to some other route before, and so may again.
+    pub fn alternates(&self) -> bool {
+        self.others.values().any(|route| route.was_returned_to)
     }
 
     /// The host has pruned or compacted of its own accord.

@@ -5,15 +5,17 @@ use crate::account::{ALLOWED, Prospect};
 use crate::limits::Room;
 use crate::size::Size;
 use crate::transcript::Transcript;
-use crate::{Basis, Settings, Tokens};
+use crate::{Basis, Measure, Settings, Tokens};
 
 /// The most that a recovery takes of the room that is left.
 const MOST_SHARE: f64 = 0.5;
 /// What it takes whatever the bill, far from any limit.
 const FREE_SHARE: f64 = 0.25;
+/// A recovery of this size costs hardly more than saying that it was left out.
+const TINY_BYTES: usize = 800;
 /// Unless the account is overdrawn, a recovery of this size comes whole, and a longer one gets the second size.
 const SMALL_BYTES: usize = 4_000;
-const LEAST_BYTES: usize = 1_500;
+pub(super) const LEAST_BYTES: usize = 1_500;
 /// One of this size comes whole under a limit that may be a stray error. If it is none, the recovery is taken back.
 const UNDER_DOUBT_BYTES: usize = 12_000;
 /// The bill's share of stock's from which even that is too much.
@@ -55,7 +57,11 @@ impl<'a> Allowance<'a> {
             Basis::Refusal | Basis::Setting => 0,
         };
         // What a limit has taken comes back only while the promise holds.
-        let is_spent = transcript.was_compacted_at_limit() && transcript.account.ratio(prices) > ALLOWED;
+        let may_be_stray =
+            [Measure::Tokens, Measure::TokensWithPictures].into_iter().any(|it| transcript.doubts(it));
+        let is_spent = transcript.was_compacted_at_limit()
+            && !may_be_stray
+            && transcript.account.ratio(prices) > ALLOWED;
         Self {
             fitting: (spare * MOST_SHARE).bytes().clamp(least, MAX_RECOVERY_BYTES),
             free: if limit.basis == Basis::Default && !is_spent { (spare * FREE_SHARE).bytes() } else { 0 },
@@ -72,8 +78,9 @@ impl<'a> Allowance<'a> {
 
     /// `wanted` is the size of the whole recovery.
     pub fn bytes(&self, wanted: usize, holds_the_task: bool) -> usize {
-        if self.is_doubted && wanted <= UNDER_DOUBT_BYTES {
-            return UNDER_DOUBT_BYTES;
+        let unasked = if self.is_doubted { UNDER_DOUBT_BYTES } else { TINY_BYTES };
+        if wanted <= unasked {
+            return unasked.max(LEAST_BYTES);
         }
         let small = (wanted <= SMALL_BYTES && self.keeps_within(wanted, OVERDRAWN)).then_some(SMALL_BYTES);
         let least = small.unwrap_or(if holds_the_task || self.keeps_within(LEAST_BYTES, OVERDRAWN) {

@@ -8,7 +8,7 @@ mod message;
 
 use stow_log::{Edit, Failure};
 
-use self::allowance::Allowance;
+use self::allowance::{Allowance, LEAST_BYTES};
 use self::message::Recovery;
 use crate::limits::Room;
 use crate::size::Size;
@@ -70,7 +70,10 @@ impl Recoverer<'_> {
                 );
                 (bytes / 2).min((node.size.tokens + spare).bytes()).min(allowed.bytes(bytes, false))
             };
-            let shorter = Recovery::of(transcript, Some(node.seq), self.reach).write(bytes, false);
+            let mut recovery = Recovery::of(transcript, Some(node.seq), self.reach);
+            // While the host can still compact, the prompt being worked on stays.
+            let least = if only_unsent && recovery.holds_the_task() { LEAST_BYTES } else { 0 };
+            let shorter = recovery.write(bytes.max(least), false);
             let is_smaller =
                 node.size.pictures > 0.0 || Size::of(&shorter.message()).tokens < node.size.tokens * 0.9;
             is_smaller.then_some(shorter)
@@ -82,7 +85,7 @@ impl Recoverer<'_> {
         let transcript = self.transcript;
         transcript.ledger.shortened().next()?;
         // Back on a smaller route, the request would be billed afresh and then compacted.
-        let may_go_back = transcript.evidence.alternates
+        let may_go_back = transcript.evidence.alternates()
             && !transcript.evidence.was_stuck
             && !transcript.account.can_bear(transcript.context() * 2.0, transcript.prices(self.settings));
         if may_go_back || !transcript.has_settled() {

@@ -111,7 +111,8 @@ impl Transcript {
                 let has_additions = self.recoveries().next().is_some();
                 self.evidence.failed(*failure, size, has_additions);
                 if *failure == Failure::Overflow {
-                    self.account.stock_overflows(size.tokens - self.schemas.tokens * 2.0);
+                    let limit = size.tokens - self.schemas.tokens * 2.0;
+                    self.account.stock_overflows(self.is_truly_too_large().then_some(limit));
                 }
             }
             Body::SeedEnd { inherited: true } => self.account.forget_bills(),
@@ -175,7 +176,7 @@ impl Transcript {
             self.account.cache_lost();
         }
         if let Some(limit) = self.overflows_at() {
-            self.account.stock_overflows(limit);
+            self.account.stock_overflows(Some(limit));
         }
         let (context, cached) = (self.size(), self.cache.intact(self.now_ms));
         self.meter = Meter::after(usage, context);

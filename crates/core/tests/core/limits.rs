@@ -160,6 +160,8 @@ fn words_go_last_and_oldest_first_and_come_back_on_a_route_with_room() {
 
     stream.route("deepseek-flash");
     chat(&mut stream, "Go on.", usize::MAX, Failure::Other);
+    assert!(rules_in_view(&stream) < 30, "the route had yet to answer");
+    chat(&mut stream, "And on.", usize::MAX, Failure::Other);
     assert_eq!(rules_in_view(&stream), 30);
 }
 

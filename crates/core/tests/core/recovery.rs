@@ -1,7 +1,7 @@
 //! What a recovery holds, and when there is none.
 
 use serde_json::json;
-use stow_core::MAX_RECOVERY_BYTES;
+use stow_core::{MAX_RECOVERY_BYTES, Tokens};
 use stow_log::{Body, Edit, Goal, Role, Source, Todo};
 
 use crate::stream::{Stream, bash, call};
@@ -173,7 +173,8 @@ fn over_the_bound_children_give_way_before_the_human_and_pastes_before_tasks() {
 
 #[test]
 fn thousands_of_prompts_and_a_small_window_still_give_one_bounded_recovery() {
-    for (window, bound) in [(None, MAX_RECOVERY_BYTES), (Some(8_000), 8_000)] {
+    let half_the_window = Tokens(4_000.0).bytes();
+    for (window, bound) in [(None, MAX_RECOVERY_BYTES), (Some(8_000), half_the_window)] {
         let mut stream = alone();
         (1..=2_000).for_each(|turn| {
             stream.push(Body::Window(window.filter(|_| turn == 2_000)));
@@ -187,7 +188,8 @@ fn thousands_of_prompts_and_a_small_window_still_give_one_bounded_recovery() {
         let seen = stream.next_request();
         stream.next_request();
         let sizes: Vec<_> = stream.edits.iter().map(|edit| edit.text().len()).collect();
-        assert!(matches!(sizes[..], [size] if size <= bound && size > bound / 2), "{sizes:?}");
+        assert!(sizes.is_sorted() && (bound / 2..=bound).contains(sizes.last().unwrap()), "{sizes:?}");
+        assert_eq!(stream.tape().matches("restored: ").count(), 1);
         assert!(
             seen.contains("number 1 of")
                 && seen.contains("number 2000 of")

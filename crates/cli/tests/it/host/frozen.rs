@@ -9,10 +9,11 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use stow_core::{Session, Tool};
 use stow_eval::Release;
-use stow_log::{Body, Log, Role, discover};
+use stow_log::{Body, Format, Log, Role, discover};
 use tempfile::TempDir;
 
-use super::rig::{RESTORED, Rig, call, read, say};
+use super::rig::{RESTORED, ROOT, Rig, call, read, say};
+use super::sealing::PIXEL;
 use crate::binary::stow;
 
 const SITE: &str = "/srv/example/site";
@@ -91,6 +92,11 @@ on_hosts!(version_1_sessions_carry_on);
 fn version_1_sessions_carry_on(release: Release) {
     let mut rig = Rig::eager(release);
     adopt(&rig, fixture(release).path());
+    if release.format == Format::V4 {
+        // The host keeps a picture outside the log, under its digest.
+        rig.host().prompt(ROOT, &json!([{"type": "image", "data": PIXEL, "mimeType": "image/png"}])).unwrap();
+        rig.host().await_turn(ROOT).unwrap();
+    }
     rig.source("more.rs", 900);
     rig.source("small.rs", 3);
     for (session, words) in [
@@ -169,10 +175,11 @@ fn a_version_1_evaluation_is_analysed_as_it_was() {
     }
     let fixture = unpack("evaluation");
     let study = fixture.path().join("stow-eval");
-    let now =
-        stow(fixture.path(), &["eval", "--dir", study.to_str().unwrap(), "analyze", "smoke-1", "--json"])
-            .ok()
-            .json();
+    let ran =
+        stow(fixture.path(), &["eval", "--dir", study.to_str().unwrap(), "analyze", "smoke-1", "--json"]);
+    // A smoke run allows no claim.
+    assert_eq!(ran.code, 1, "{}", ran.err);
+    let now = ran.json();
     let then: Value =
         serde_json::from_slice(&fs::read(fixture.path().join("analysis.json")).unwrap()).unwrap();
     assert_within(&then, &now, "the analysis");

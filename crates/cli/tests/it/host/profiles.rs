@@ -72,7 +72,7 @@ fn web_recovers_a_fork_and_survives_a_live_reload(release: Release) {
     super::faults::eventually(|| {
         say_to_stow("/stow on").contains("is on") && say_to_stow("/stow").contains("`tape` is false")
     });
-    rig.turn("And again.", []);
-    assert!(rig.last().tool("recall_turn").is_some());
+    let recalled = rig.result_of(super::rig::call("recall_turn", serde_json::json!({"turn": 1})));
+    assert!(recalled.contains("Never touch table 7731."), "{recalled}");
     rig.finish();
 }

@@ -65,7 +65,9 @@ fn a_session_is_sealed_recalled_exactly_and_outlives_stow(release: Release) {
         hits.lines().nth(1).unwrap().ends_with(r#"expand_result({"turn":2,"step":1,"call":1})"#),
         "{hits}"
     );
-    assert!(rig.result_of(call("expand_result", json!({"seq": 9}))).contains("formatVersion"));
+    assert!(
+        rig.result_of(call("expand_result", json!({"seq": 9, "formatVersion": 2}))).contains("formatVersion")
+    );
 
     rig.stop();
     let before = entries(&rig.last());
