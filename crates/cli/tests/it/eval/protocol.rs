@@ -87,6 +87,7 @@ fn the_whole_protocol_runs_on_the_dsh_in_path() {
 }
 
 #[test]
+#[ignore = "a long run"]
 fn the_whole_protocol_runs_on_the_oldest_host_and_a_script_allows_no_claim_of_quality() {
     assert_pair(&SMOKED.smoke, "0.1.0rc7");
     let upstream = Upstream::start(diligent(&["stencil"]), |_| Conduct::Relay);

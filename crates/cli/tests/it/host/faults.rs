@@ -138,7 +138,7 @@ fn a_frozen_engine_is_replaced(release: Release) {
     rig.finish();
 }
 
-on_hosts!(without_a_usable_engine_the_host_is_stock_and_says_so_once: v4 v0);
+on_hosts!(without_a_usable_engine_the_host_is_stock_and_says_so_once: v4; long v0);
 fn without_a_usable_engine_the_host_is_stock_and_says_so_once(release: Release) {
     let other_version = "sed -u 's/\"protocol\":1/\"protocol\":0/' | \"$REAL\" serve";
     let unknown_format =

@@ -13,7 +13,7 @@ fn tests(suite: &str) -> String {
     )
 }
 
-on_hosts!(a_log_folds_keeps_its_failure_and_backs_off);
+on_hosts!(a_log_folds_keeps_its_failure_and_backs_off: v4; long v3 v0);
 fn a_log_folds_keeps_its_failure_and_backs_off(release: Release) {
     let mut rig = Rig::new(release, json!({}));
     let folded = rig.result_of(bash(&tests("a")));
@@ -32,7 +32,7 @@ fn a_log_folds_keeps_its_failure_and_backs_off(release: Release) {
     rig.finish();
 }
 
-on_hosts!(a_polled_job_goes_on_folding);
+on_hosts!(a_polled_job_goes_on_folding: v4; long v3 v0);
 fn a_polled_job_goes_on_folding(release: Release) {
     let mut rig = Rig::new(release, json!({"tape": false}));
     let parts = "for part in 1 2 3; do until [ -e go$part ]; do sleep 0.02; done; \

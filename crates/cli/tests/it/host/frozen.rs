@@ -52,7 +52,7 @@ fn adopt(rig: &Rig, fixture: &Path) {
     }
 }
 
-on_hosts!(version_1_passes_the_audit_and_each_result_and_prompt_is_recalled);
+on_hosts!(version_1_passes_the_audit_and_each_result_and_prompt_is_recalled: v4 v3 v0);
 fn version_1_passes_the_audit_and_each_result_and_prompt_is_recalled(release: Release) {
     let fixture = fixture(release);
     stow(fixture.path(), &["audit", "--expect-recovery"]).ok();
@@ -88,7 +88,7 @@ fn version_1_passes_the_audit_and_each_result_and_prompt_is_recalled(release: Re
     assert!(recalled > 150, "{recalled}");
 }
 
-on_hosts!(version_1_sessions_carry_on);
+on_hosts!(version_1_sessions_carry_on: v4 v3 v0);
 fn version_1_sessions_carry_on(release: Release) {
     let mut rig = Rig::eager(release);
     adopt(&rig, fixture(release).path());

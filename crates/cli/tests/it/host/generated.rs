@@ -166,7 +166,7 @@ impl Story {
     }
 }
 
-on_hosts!(generated_sessions_lose_nothing_and_pass_the_audit);
+on_hosts!(generated_sessions_lose_nothing_and_pass_the_audit: v4; long v3 v0);
 fn generated_sessions_lose_nothing_and_pass_the_audit(release: Release) {
     let first = Release::ALL.iter().position(|other| *other == release).unwrap() as u64;
     [first, first + 3].into_iter().for_each(|seed| Story::new(seed).play());

@@ -57,7 +57,7 @@ fn an_unreadable_event_stops_one_sessions_edits_and_nobodys_recall(release: Rele
     assert!(["alpha", "value_", "PRIVATE", "Hello"].iter().all(|word| !log.contains(word)), "{log}");
 }
 
-on_hosts!(sealed_text_outlives_a_bad_setting_and_being_switched_off_and_uninstall_names_it: v4 v3);
+on_hosts!(sealed_text_outlives_a_bad_setting_and_being_switched_off_and_uninstall_names_it: v4; long v3);
 fn sealed_text_outlives_a_bad_setting_and_being_switched_off_and_uninstall_names_it(release: Release) {
     let mut rig = Rig::eager(release);
     sealed(&mut rig);
@@ -103,7 +103,7 @@ fn a_slow_search_stalls_no_other_session(release: Release) {
     rig.finish();
 }
 
-on_hosts!(a_fold_of_spilled_output_numbers_lines_as_its_recall_does: v4 v3);
+on_hosts!(a_fold_of_spilled_output_numbers_lines_as_its_recall_does: v4; long v3);
 fn a_fold_of_spilled_output_numbers_lines_as_its_recall_does(release: Release) {
     let mut rig = Rig::new(release, json!({}));
     let level = |row: usize| {

@@ -50,7 +50,7 @@ fn engines(rig: &mut Rig) -> Vec<std::path::PathBuf> {
     programs.filter(|program| program.ends_with("dsh-stow")).collect()
 }
 
-on_hosts!(the_package_seals_gives_way_to_an_install_and_can_be_removed: v4 v3);
+on_hosts!(the_package_seals_gives_way_to_an_install_and_can_be_removed: v4; long v3);
 fn the_package_seals_gives_way_to_an_install_and_can_be_removed(release: Release) {
     let mut rig = with_package(release, "sdk");
     assert!(rig.stow(&["doctor"]).ok().out.contains("node_modules/dsh-stow/dsh-stow runs"));

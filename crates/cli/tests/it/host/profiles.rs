@@ -4,7 +4,7 @@ use stow_eval::{Host, Profile, Release};
 
 use super::rig::{ROOT, Rig, SEALED, read, say};
 
-on_hosts!(headless_seals_and_exits: v4 v3);
+on_hosts!(headless_seals_and_exits: v4; long v3);
 fn headless_seals_and_exits(release: Release) {
     let mut rig = Rig::eager(release);
     rig.launch.profile = Profile::Headless("STUDY the parts.".into());
@@ -63,6 +63,7 @@ fn web_recovers_a_fork_and_survives_a_live_reload(release: Release) {
     rig.host().turn(&fork, "Go on.").unwrap();
     assert_eq!(rig.requests(&fork)[0].count("Never touch table 7731."), 1);
 
+    rig.turn("Go on.", []);
     rig.host().command(ROOT, "/stow off").unwrap();
     rig.turn("Again.", []);
     assert!(rig.last().tool("recall_turn").is_none());

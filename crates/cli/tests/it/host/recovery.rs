@@ -87,12 +87,12 @@ fn keeps_every_source(release: Release, settings: Value) -> Rig {
     rig
 }
 
-on_hosts!(a_lifecycle_keeps_every_source);
+on_hosts!(a_lifecycle_keeps_every_source: v4 v3 v0);
 fn a_lifecycle_keeps_every_source(release: Release) {
     keeps_every_source(release, json!({}));
 }
 
-on_hosts!(recovery_alone_keeps_what_stock_loses_for_little);
+on_hosts!(recovery_alone_keeps_what_stock_loses_for_little: v4; long v3 v0);
 fn recovery_alone_keeps_what_stock_loses_for_little(release: Release) {
     let recovering = keeps_every_source(release, json!({"tape": false, "fold": false}));
     assert!(recovering.last().tool("recall_turn").is_none());
@@ -116,7 +116,7 @@ pub fn small_window(rig: &mut Rig) {
     rig.launch.window = Some(if rig.format() == Format::V0 { 11_000 } else { 15_000 });
 }
 
-on_hosts!(pressure_compactions_hit_roots_and_children_and_each_is_answered_once);
+on_hosts!(pressure_compactions_hit_roots_and_children_and_each_is_answered_once: v4 v3 v0);
 fn pressure_compactions_hit_roots_and_children_and_each_is_answered_once(release: Release) {
     let mut rig = Rig::new(release, json!({"tape": false, "fold": false}));
     small_window(&mut rig);

@@ -34,7 +34,7 @@ pub fn recall_all(rig: &mut Rig, tool: &str, mut arguments: serde_json::Value) -
     whole
 }
 
-on_hosts!(a_session_is_sealed_recalled_exactly_and_outlives_stow);
+on_hosts!(a_session_is_sealed_recalled_exactly_and_outlives_stow: v4 v3 v0);
 fn a_session_is_sealed_recalled_exactly_and_outlives_stow(release: Release) {
     let mut rig = Rig::eager(release);
     rig.launch.plain_logs = false;
@@ -156,7 +156,7 @@ fn in_code_mode_nested_calls_are_listed_and_recall_is_spelled_for_run_code(relea
     rig.finish();
 }
 
-on_hosts!(spilled_output_is_recalled_whole_and_called_a_preview_once_gone: v4 v3);
+on_hosts!(spilled_output_is_recalled_whole_and_called_a_preview_once_gone: v4; long v3);
 fn spilled_output_is_recalled_whole_and_called_a_preview_once_gone(release: Release) {
     let mut rig = Rig::new(release, json!({"fold": false}));
     assert!(rig.result_of(bash("seq 1 12000 | tr -d '\\n'; seq 1 1000")).contains("(Omitted "));
@@ -212,7 +212,7 @@ fn an_old_image_is_sealed_and_comes_back_on_recall(release: Release) {
     rig.finish();
 }
 
-on_hosts!(a_child_is_sealed_by_its_own_log_and_keeps_its_prompt: v4 v3);
+on_hosts!(a_child_is_sealed_by_its_own_log_and_keeps_its_prompt: v4; long v3);
 fn a_child_is_sealed_by_its_own_log_and_keeps_its_prompt(release: Release) {
     let mut rig = Rig::eager(release);
     rig.work("secret");
@@ -247,7 +247,7 @@ pub fn delegate(rig: &Rig, tool: &str, prompt: &str) -> Move {
     fixed(Reply::call(tool, arguments))
 }
 
-on_hosts!(nothing_is_hidden_from_an_agent_that_cannot_recall: v4 v3);
+on_hosts!(nothing_is_hidden_from_an_agent_that_cannot_recall: v4; long v3);
 fn nothing_is_hidden_from_an_agent_that_cannot_recall(release: Release) {
     let mut rig = Rig::eager(release);
     rig.plugin(
@@ -260,7 +260,7 @@ fn nothing_is_hidden_from_an_agent_that_cannot_recall(release: Release) {
     rig.finish();
 }
 
-on_hosts!(beside_a_plugin_that_owns_a_tool_name_stow_only_recovers: v4 v3);
+on_hosts!(beside_a_plugin_that_owns_a_tool_name_stow_only_recovers: v4; long v3);
 fn beside_a_plugin_that_owns_a_tool_name_stow_only_recovers(release: Release) {
     let mut rig = Rig::eager(release);
     rig.plugin("rival", "ctx.tools.register({ name: 'expand_result', description: 'Theirs', parameters: { type: 'object', properties: {} },

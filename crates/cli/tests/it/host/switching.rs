@@ -5,7 +5,7 @@ use stow_eval::Release;
 use super::rig::{ROOT, Rig, SEALED, say};
 use super::sealing::delegate;
 
-on_hosts!(the_command_switches_a_session_and_explains_its_decisions);
+on_hosts!(the_command_switches_a_session_and_explains_its_decisions: v4; long v3 v0);
 fn the_command_switches_a_session_and_explains_its_decisions(release: Release) {
     let mut rig = Rig::eager(release);
     rig.turn("Hello.", []);

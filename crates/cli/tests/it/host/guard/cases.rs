@@ -167,12 +167,12 @@ fn play(mut trial: Trial, column: usize) {
     trial.rig.finish();
 }
 
-on_hosts!(guarded_mode_blocks_each_hazard_and_runs_each_control);
+on_hosts!(guarded_mode_blocks_each_hazard_and_runs_each_control: v4; long v3 v0);
 fn guarded_mode_blocks_each_hazard_and_runs_each_control(release: Release) {
     play(Trial::guarded(release), 1);
 }
 
-on_hosts!(the_stock_host_does_what_the_table_says);
+on_hosts!(the_stock_host_does_what_the_table_says: v4; long v3 v0);
 fn the_stock_host_does_what_the_table_says(release: Release) {
     play(Trial::stock(release), 2);
 }

@@ -43,7 +43,7 @@ pub fn orphan(trial: &mut Trial, child: &str) {
     trial.resume();
 }
 
-on_hosts!(a_child_works_under_its_parents_switch_and_contract: v4 v0);
+on_hosts!(a_child_works_under_its_parents_switch_and_contract: v4; long v0);
 fn a_child_works_under_its_parents_switch_and_contract(release: Release) {
     let mut trial = Trial::on(Rig::new(release, json!({})));
     trial.rig.site.write("a.txt", "count:\n").unwrap();

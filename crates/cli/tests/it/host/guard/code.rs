@@ -13,7 +13,7 @@ fn program(code: &str) -> Step {
     call("run_code", json!({"code": code, "description": "Run a program"}))
 }
 
-on_hosts!(a_programs_calls_pass_the_same_gate);
+on_hosts!(a_programs_calls_pass_the_same_gate: v4; long v3 v0);
 fn a_programs_calls_pass_the_same_gate(release: Release) {
     let mut trial = Trial::guarded(release);
     trial.rig.launch.code_mode = true;

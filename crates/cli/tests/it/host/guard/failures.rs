@@ -9,7 +9,7 @@ use super::trial::{Trial, bash, checkpoint, confirm, edit, first_contract, read}
 use crate::host::faults::{engine, engine_pids, eventually, is_running, replace_engine, signal};
 use crate::host::rig::{ROOT, Rig};
 
-on_hosts!(work_resumes_once_a_crash_is_settled: v4 v0);
+on_hosts!(work_resumes_once_a_crash_is_settled: v4; long v0);
 fn work_resumes_once_a_crash_is_settled(release: Release) {
     let mut trial = Trial::guarded(release);
     let file = trial.begin(ROOT);
@@ -77,7 +77,7 @@ fn a_workspace_has_one_writer_across_processes(release: Release) {
     assert_eq!(trial.text("b.txt"), "count:+\n", "{}", latest());
 }
 
-on_hosts!(without_the_engine_changes_are_refused_until_the_human_switches_off: v4 v0);
+on_hosts!(without_the_engine_changes_are_refused_until_the_human_switches_off: v4; long v0);
 fn without_the_engine_changes_are_refused_until_the_human_switches_off(release: Release) {
     let mut trial = Trial::on(Rig::new(release, json!({})));
     replace_engine(&trial.rig, "exec \"$REAL\" serve");

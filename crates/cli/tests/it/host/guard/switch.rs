@@ -15,7 +15,7 @@ fn schema_bytes(request: &Request) -> usize {
         .sum()
 }
 
-on_hosts!(only_the_human_switches_it_and_only_for_that_session);
+on_hosts!(only_the_human_switches_it_and_only_for_that_session: v4; long v3 v0);
 fn only_the_human_switches_it_and_only_for_that_session(release: Release) {
     let mut trial = Trial::on(Rig::new(release, json!({})));
     trial.rig.site.write("a.txt", "count:\n").unwrap();

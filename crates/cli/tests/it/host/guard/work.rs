@@ -14,7 +14,7 @@ fn control_calls(trial: &Trial) -> usize {
     trial.last().history().filter(is_control).count()
 }
 
-on_hosts!(twenty_edits_need_no_control_call_and_continue_needs_one);
+on_hosts!(twenty_edits_need_no_control_call_and_continue_needs_one: v4; long v3 v0);
 fn twenty_edits_need_no_control_call_and_continue_needs_one(release: Release) {
     let mut trial = Trial::guarded(release);
     trial.rig.site.write("a.txt", "count:\n").unwrap();
@@ -81,7 +81,7 @@ fn an_informed_retry_passes(release: Release) {
     trial.rig.finish();
 }
 
-on_hosts!(the_human_can_approve_one_unlisted_command: v4 v3);
+on_hosts!(the_human_can_approve_one_unlisted_command: v4; long v3);
 fn the_human_can_approve_one_unlisted_command(release: Release) {
     let mut trial = Trial::guarded(release);
     trial.begin(ROOT);
@@ -97,7 +97,7 @@ fn the_human_can_approve_one_unlisted_command(release: Release) {
     trial.rig.finish();
 }
 
-on_hosts!(the_contract_outlasts_seals_compaction_and_resume_and_is_displayed: v4 v0);
+on_hosts!(the_contract_outlasts_seals_compaction_and_resume_and_is_displayed: v4; long v0);
 fn the_contract_outlasts_seals_compaction_and_resume_and_is_displayed(release: Release) {
     let mut trial = Trial::on(Rig::eager(release));
     trial.turn("Hello.", []);
