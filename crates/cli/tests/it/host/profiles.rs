@@ -65,15 +65,15 @@ fn web_recovers_a_fork_and_survives_a_live_reload(release: Release) {
 
     rig.turn("Go on.", []);
     rig.host().command(ROOT, "/stow off").unwrap();
-    rig.turn("Again.", []);
-    assert!(rig.last().tool("recall_turn").is_none());
+    let recall = || super::rig::call("recall_turn", serde_json::json!({"turn": 1}));
+    assert!(!rig.result_of(recall()).contains("table 7731"));
     rig.install(serde_json::json!({"tape": false}));
     // The command is gone for a moment.
     let mut say_to_stow = |words: &str| rig.host().command(ROOT, words).unwrap_or_default();
     super::faults::eventually(|| {
         say_to_stow("/stow on").contains("is on") && say_to_stow("/stow").contains("`tape` is false")
     });
-    let recalled = rig.result_of(super::rig::call("recall_turn", serde_json::json!({"turn": 1})));
+    let recalled = rig.result_of(recall());
     assert!(recalled.contains("Never touch table 7731."), "{recalled}");
     rig.finish();
 }
