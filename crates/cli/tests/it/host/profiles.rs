@@ -57,13 +57,6 @@ fn web_recovers_a_fork_and_survives_a_live_reload(release: Release) {
     let mut rig = Rig::new(release, serde_json::json!({}));
     rig.launch.profile = Profile::Web;
     rig.turn("Never touch table 7731.", [say(&"Fine. ".repeat(400))]);
-    rig.turn("More.", [say(&"Fine. ".repeat(400))]);
-    rig.host().command(ROOT, "/compact").unwrap();
-    let fork = rig.host().fork(ROOT).unwrap();
-    rig.host().turn(&fork, "Go on.").unwrap();
-    assert_eq!(rig.requests(&fork)[0].count("Never touch table 7731."), 1);
-
-    rig.turn("Go on.", []);
     rig.host().command(ROOT, "/stow off").unwrap();
     let recall = || super::rig::call("recall_turn", serde_json::json!({"turn": 1}));
     assert!(!rig.result_of(recall()).contains("table 7731"));
@@ -75,5 +68,11 @@ fn web_recovers_a_fork_and_survives_a_live_reload(release: Release) {
     });
     let recalled = rig.result_of(recall());
     assert!(recalled.contains("Never touch table 7731."), "{recalled}");
+
+    rig.turn("More.", [say(&"Fine. ".repeat(400))]);
+    rig.host().command(ROOT, "/compact").unwrap();
+    let fork = rig.host().fork(ROOT).unwrap();
+    rig.host().turn(&fork, "Go on.").unwrap();
+    assert_eq!(rig.requests(&fork)[0].count("Never touch table 7731."), 1);
     rig.finish();
 }

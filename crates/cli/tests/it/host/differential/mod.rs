@@ -4,6 +4,9 @@
 mod play;
 mod story;
 
+use std::panic::catch_unwind;
+
+use rayon::iter::Either;
 use rayon::prelude::*;
 
 use self::play::{Played, play};
@@ -67,8 +70,14 @@ fn compare(seed: u64) -> Comparison {
     comparison
 }
 
+/// A session that cannot be played, or fails its audit, does not cost a long run its figures.
 fn compare_all(seeds: impl Iterator<Item = u64> + Send) -> Vec<Comparison> {
-    seeds.par_bridge().map(compare).collect()
+    let played = |seed| catch_unwind(|| compare(seed)).map_err(|_| seed);
+    let (all, broken): (Vec<_>, Vec<_>) =
+        seeds.par_bridge().map(played).partition_map(|one| one.map_or_else(Either::Right, Either::Left));
+    summarise(&all);
+    assert!(broken.is_empty(), "seeds {broken:?} broke off");
+    all
 }
 
 fn summarise(all: &[Comparison]) {
@@ -114,6 +123,5 @@ fn three_hundred_sessions_against_stock() {
     };
     let all =
         compare_all(std::env::var("STOW_SEEDS").unwrap_or("0..300".to_owned()).split(',').flat_map(seeds));
-    summarise(&all);
     assert!(all.iter().all(|one| one.failed.is_empty()), "a turn failed that stock completes");
 }
