@@ -72,7 +72,7 @@ impl Account {
     pub fn replied(&mut self, route: usize, input: Tokens, cached: Tokens, reply: Carried, meter: Meter) {
         let output = reply.size.tokens;
         self.stow += Billed::request(input, cached, output);
-        self.last_step = Billed::request(self.host.request().tokens, self.host.cached(route), output);
+        self.last_step = self.host.bill(route, output);
         self.stock += self.last_step;
         self.appended(reply);
         self.host.cache_request(route);
@@ -109,8 +109,7 @@ impl Account {
             self.stock += summarised.unwrap_or_default();
         } else {
             // Stock is taken to have all the good of it, and none of the cost.
-            let billed_again =
-                Billed::request(self.host.request().tokens, self.host.cached(self.route), Tokens(0.0));
+            let billed_again = self.host.bill(self.route, Tokens(0.0));
             self.unproven += summarised.unwrap_or_default() + Billed { hit: Tokens(0.0), ..billed_again };
             self.host.cache_request(self.route);
         }
@@ -132,8 +131,7 @@ impl Account {
             }
             if message.is_reply {
                 self.stock -= Billed::request(carried, carried - std::mem::take(&mut unsent), Tokens(0.0));
-                self.stock +=
-                    Billed::request(self.host.request().tokens, self.host.cached(self.route), Tokens(0.0));
+                self.stock += self.host.bill(self.route, Tokens(0.0));
             }
             self.host.append(message);
             carried += message.size.tokens;

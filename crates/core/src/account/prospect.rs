@@ -55,8 +55,7 @@ impl<'a> Prospect<'a> {
         let Account { stow, stock, host, route, .. } = self.account;
         let stocks = host.request().tokens;
         let stow = stow.at(self.prices) + price;
-        let stock =
-            stock.at(self.prices) + Billed::request(stocks, host.cached(*route), Tokens(0.0)).at(self.prices);
+        let stock = stock.at(self.prices) + host.bill(*route, Tokens(0.0)).at(self.prices);
         let growth = (self.limit - request).max(Tokens(0.0));
         let later_stow = stow + self.growing(request, growth) + self.compaction;
         (stow.0 / stock.0).max(later_stow.0 / (stock + self.stock_growing(stocks, growth)).0)

@@ -32,8 +32,13 @@ impl StockHost {
         self.head + self.size
     }
 
-    pub fn cached(&self, route: usize) -> Tokens {
+    fn cached(&self, route: usize) -> Tokens {
         self.cached.get(&route).copied().unwrap_or_default()
+    }
+
+    /// What its next request is billed on this route.
+    pub fn bill(&self, route: usize, output: Tokens) -> Billed {
+        Billed::request(self.request().tokens, self.cached(route), output)
     }
 
     pub fn cache_request(&mut self, route: usize) {

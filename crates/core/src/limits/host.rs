@@ -7,7 +7,7 @@ use crate::size::Size;
 
 const THRESHOLD_RATIO: f64 = 0.8;
 /// From format 4 on, the host also leaves room for the longest reply and this much more.
-const HEADROOM: u64 = 65_536;
+const HEADROOM: f64 = 65_536.0;
 /// It keeps this share of the window as a tail, and never compacts at a threshold below that.
 const TAIL_RATIO: f64 = 0.16;
 /// How far our reading of the host's meter may be from its own.
@@ -20,6 +20,11 @@ const PRUNED_ABOVE: f64 = 8_192.0;
 const PRUNED_TO: f64 = 5_160.0;
 const PRUNE_MARK: &str = "[... tool result middle pruned ...]";
 
+/// What is left of the window beside the longest reply.
+pub(super) fn for_messages(window: u64, longest_reply: Option<u64>) -> f64 {
+    window.saturating_sub(longest_reply.unwrap_or(0)) as f64
+}
+
 /// The reading of its meter at which a host with default settings compacts.
 /// `None` if those leave it no room, so that it compacts only when the provider refuses.
 pub fn compaction_threshold(format: Format, window: u64, longest_reply: Option<u64>) -> Option<f64> {
@@ -27,9 +32,9 @@ pub fn compaction_threshold(format: Format, window: u64, longest_reply: Option<u
     if format < Format::V4 {
         return Some(by_ratio);
     }
-    let for_messages = window.saturating_sub(longest_reply.unwrap_or(0));
-    let threshold = by_ratio.min(for_messages.saturating_sub(HEADROOM) as f64);
-    (threshold > for_messages as f64 * TAIL_RATIO).then_some(threshold)
+    let room = for_messages(window, longest_reply);
+    let threshold = by_ratio.min(room - HEADROOM);
+    (threshold > room * TAIL_RATIO).then_some(threshold)
 }
 
 /// The least that the host keeps at a compaction, given that it has kept `tail` and that `shorter` was too little.
@@ -40,8 +45,8 @@ pub(crate) fn retained(
     shorter: f64,
     tail: f64,
 ) -> f64 {
-    let reserved = longest_reply.filter(|_| format >= Format::V4).unwrap_or(0);
-    let by_default = window.map(|window| window.saturating_sub(reserved) as f64 * TAIL_RATIO);
+    let reserved = longest_reply.filter(|_| format >= Format::V4);
+    let by_default = window.map(|window| for_messages(window, reserved) * TAIL_RATIO);
     let is_possible =
         |guess: &f64| (shorter * (1.0 - METER_ERROR)..=tail * (1.0 + METER_ERROR)).contains(guess);
     by_default.filter(is_possible).unwrap_or(shorter)
@@ -129,9 +134,9 @@ impl Threshold {
     /// The likeliest threshold that the log has not ruled out.
     pub fn believed(self, format: Format, window: Option<u64>, longest_reply: Option<u64>) -> Option<f64> {
         let guesses = window.into_iter().flat_map(|window| {
-            let for_messages = window.saturating_sub(longest_reply.unwrap_or(0)) as f64;
+            let room = for_messages(window, longest_reply);
             let by_default = compaction_threshold(format, window, longest_reply);
-            by_default.into_iter().chain([for_messages.min(window as f64 * THRESHOLD_RATIO), for_messages])
+            by_default.into_iter().chain([room.min(window as f64 * THRESHOLD_RATIO), room])
         });
         let is_possible = |guess: &f64| {
             self.passed < guess * (1.0 + METER_ERROR)

@@ -229,8 +229,8 @@ impl Transcript {
     }
 
     fn is_near_window(&self, tokens: f64) -> bool {
-        let reply = self.request.max_tokens.unwrap_or(0);
-        self.window.is_some_and(|window| tokens >= window.saturating_sub(reply) as f64 * NEAR_WINDOW)
+        self.window
+            .is_some_and(|window| tokens >= host::for_messages(window, self.request.max_tokens) * NEAR_WINDOW)
     }
 
     /// Whether the room on this route is worth filling: it has answered, and so may be there for a while.
